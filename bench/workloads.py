@@ -1,0 +1,162 @@
+"""The named problems that the race and the asv suite time."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+Matrix = np.ndarray | sparse.csc_matrix
+Data = tuple[Matrix, np.ndarray]
+
+PATH_LENGTH = 100
+SIGNAL_TO_NOISE = 3.0
+
+
+class MissingDataError(FileNotFoundError):
+    """A workload needs a data set that is not in the directory named by REGCORE_DATA."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An elastic net with an intercept, at descending alphas (one alpha for a single fit)."""
+
+    X: Matrix
+    y: np.ndarray
+    alphas: np.ndarray
+    l1_ratio: float
+
+    @property
+    def is_path(self) -> bool:
+        return len(self.alphas) > 1
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.X)
+
+    @property
+    def suits_gram(self) -> bool:
+        """Whether X is dense and X.T @ X is no larger than X."""
+        n_rows, n_columns = self.X.shape
+        return not self.is_sparse and n_rows >= n_columns
+
+
+def _scaled(shape: tuple[int, int], scale: float) -> tuple[int, int]:
+    return max(2, round(shape[0] * scale)), max(2, round(shape[1] * scale))
+
+
+def _response(
+    X: Matrix, candidates: np.ndarray, n_true: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A noisy linear function of n_true of the candidate columns."""
+    coef = np.zeros(X.shape[1])
+    support = rng.choice(candidates, min(n_true, len(candidates)), replace=False)
+    coef[support] = rng.standard_normal(len(support))
+    signal = X @ coef
+    y = signal + np.sqrt(signal.var() / SIGNAL_TO_NOISE) * rng.standard_normal(len(signal))
+    # glmnet scales y to unit variance inside, which changes the elastic net unless y already is.
+    return y / y.std()
+
+
+def correlated(
+    shape: tuple[int, int],
+    seed: int,
+    scale: float,
+    *,
+    correlation: float = 0.6,
+    n_true: int = 40,
+    order: Literal["C", "F"] = "C",
+) -> Data:
+    """Standardised autoregressive columns plus five weak shared factors."""
+    rng = np.random.default_rng(seed)
+    n_rows, n_columns = _scaled(shape, scale)
+    columns = rng.standard_normal((n_columns, n_rows))
+    for j in range(1, n_columns):
+        columns[j] = correlation * columns[j - 1] + np.sqrt(1 - correlation**2) * columns[j]
+    loadings = 0.15 * rng.standard_normal((n_columns, 5))
+    columns += loadings @ rng.standard_normal((5, n_rows))
+    columns -= columns.mean(axis=1, keepdims=True)
+    columns /= columns.std(axis=1, keepdims=True)
+    X = np.asarray(columns.T, order=order)
+    return X, _response(X, np.arange(n_columns), n_true, rng)
+
+
+def documents(shape: tuple[int, int], seed: int, scale: float) -> Data:
+    """Row-normalised tf-idf of Zipf word counts, about 75 distinct words a row."""
+    rng = np.random.default_rng(seed)
+    n_rows, n_words = _scaled(shape, scale)
+    frequency = 1 / np.arange(1, n_words + 1)
+    rows = np.repeat(np.arange(n_rows), 1 + rng.poisson(94, n_rows))
+    # Shuffled, as a vocabulary is not sorted by frequency.
+    word_of_rank = rng.permutation(n_words)
+    words = rng.choice(word_of_rank, len(rows), p=frequency / frequency.sum())
+    counts = sparse.csc_matrix((np.ones(len(rows)), (rows, words)), shape=(n_rows, n_words))
+    idf = 1 + np.log((1 + n_rows) / (1 + counts.getnnz(axis=0)))
+    X = (counts @ sparse.diags(idf)).tocsc()
+    X.data /= np.sqrt(np.bincount(X.indices, X.data**2))[X.indices]
+    X.sort_indices()
+    # Rare words carry no signal that a fit could find.
+    return X, _response(X, word_of_rank[:2000], 50, rng)
+
+
+def stored(stem: str, seed: int, scale: float) -> Data:
+    """A real data set as it is stored; seed and scale do not apply."""
+    directory = os.environ.get("REGCORE_DATA")
+    if not directory or not (file := Path(directory, f"{stem}.npz")).exists():
+        raise MissingDataError(f"needs {stem}.npz in the directory named by REGCORE_DATA")
+    with np.load(file) as arrays:
+        if "X" in arrays:
+            X = arrays["X"]
+        else:
+            parts = arrays["data"], arrays["indices"], arrays["indptr"]
+            X = sparse.csr_matrix(parts, shape=tuple(arrays["shape"])).tocsc()
+        return X.astype(np.float64), arrays["y"].astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Data from (seed, scale), and alphas that end at depth * alpha_max."""
+
+    make_data: Callable[[int, float], Data]
+    depth: float
+    n_alphas: int
+    l1_ratio: float = 1.0
+
+
+_fit = partial(Recipe, n_alphas=1)
+_path = partial(Recipe, n_alphas=PATH_LENGTH)
+
+WORKLOADS: dict[str, Recipe] = {
+    "fit-small": _fit(partial(correlated, (400, 20), n_true=10), 0.01),
+    "fit-wide": _fit(partial(correlated, (1_000, 20_000), order="F"), 0.03),
+    "fit-sparse": _fit(partial(documents, (20_000, 50_000)), 0.01),
+    "path-wide": _path(partial(correlated, (500, 20_000)), 0.01),
+    "path-square": _path(partial(correlated, (2_000, 1_500), correlation=0.9), 1e-3),
+    "path-tall": _path(partial(correlated, (50_000, 400)), 1e-4),
+    "path-sparse": _path(partial(documents, (20_000, 50_000)), 0.01),
+    "path-enet": _path(partial(correlated, (300, 10_000), order="F"), 0.01, l1_ratio=0.2),
+    "fit-golub": _fit(partial(stored, "golub"), 0.01),
+    "fit-riboflavin": _fit(partial(stored, "riboflavin"), 0.01),
+    "fit-singh": _fit(partial(stored, "singh"), 0.01),
+    "fit-imdb": _fit(partial(stored, "imdb_tfidf"), 0.01),
+    "fit-diamonds": _fit(partial(stored, "diamonds"), 0.01),
+    "path-golub": _path(partial(stored, "golub"), 0.01),
+    "path-riboflavin": _path(partial(stored, "riboflavin"), 0.01),
+    "path-singh": _path(partial(stored, "singh"), 0.01),
+    "path-imdb": _path(partial(stored, "imdb_tfidf"), 0.01),
+    "path-diamonds": _path(partial(stored, "diamonds"), 1e-4),
+}
+
+
+def load(name: str, seed: int = 0, scale: float = 1.0) -> Workload:
+    """Build a named workload; scale multiplies both dimensions of a synthetic one."""
+    recipe = WORKLOADS[name]
+    X, y = recipe.make_data(seed, scale)
+    alpha_max = np.abs(X.T @ (y - y.mean())).max() / (len(y) * recipe.l1_ratio)
+    # Built from the deep end, so that a grid of one holds the single fit's alpha.
+    alphas = alpha_max * np.geomspace(recipe.depth, 1, recipe.n_alphas)[::-1]
+    return Workload(X, y, alphas, recipe.l1_ratio)
