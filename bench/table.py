@@ -1,0 +1,86 @@
+"""The race's results as Markdown."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from statistics import geometric_mean
+
+from bench.heat import CutOff, Heat, Outcome, Timing
+
+
+def _line(cells: list[str]) -> str:
+    return "| " + " | ".join(cells) + " |"
+
+
+def _titles(peers: list[str]) -> list[str]:
+    verdict = ["Fastest peer", "Ratio", "regcore's error", "glmnet at its default", "Floor"]
+    return ["Workload", "Shape", "regcore", *peers, *verdict]
+
+
+def _seconds(outcome: Outcome) -> str:
+    if isinstance(outcome, CutOff):
+        return f"> {outcome.seconds:.2g} s"
+    return f"{outcome.seconds:.3g}" if isinstance(outcome, Timing) else outcome
+
+
+def _judged_seconds(heat: Heat, outcome: Outcome) -> str:
+    missed = isinstance(outcome, Timing) and not heat.passed(outcome)
+    return _seconds(outcome) + (" (inaccurate)" if missed else "")
+
+
+def _error(heat: Heat, outcome: Outcome) -> str:
+    return f"{heat.referee.error(outcome.objectives):.0e}" if isinstance(outcome, Timing) else ""
+
+
+def _winner(heat: Heat) -> str:
+    if (name := heat.fastest_peer()) is None:
+        return "none"
+    setting = heat.peers[name].setting
+    threads = f", {setting.threads} threads" if setting.threads > 1 else ""
+    return f"{name} ({setting.method}, {setting.tol:.0e}{threads})"
+
+
+def header(peers: list[str]) -> str:
+    titles = _titles(peers)
+    return _line(titles) + "\n" + "|---" * len(titles) + "|"
+
+
+def row(name: str, heat: Heat) -> str:
+    ratio = heat.ratio()
+    glmnet_default = _seconds(heat.glmnet_default), _error(heat, heat.glmnet_default)
+    return _line(
+        [
+            name,
+            "{:,} x {:,}".format(*heat.work.X.shape),
+            *(_judged_seconds(heat, outcome) for outcome in (heat.regcore, *heat.peers.values())),
+            _winner(heat),
+            "" if ratio is None else f"{ratio:.2f}x",
+            _error(heat, heat.regcore),
+            ", error ".join(filter(None, glmnet_default)),
+            _seconds(heat.floor),
+        ]
+    )
+
+
+def skipped_row(name: str, reason: str, peers: list[str]) -> str:
+    return _line([name, f"skipped: {reason}", *[""] * (len(_titles(peers)) - 2)])
+
+
+def _hardware() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{cores} cores of {model[1] if model else platform.machine()}, {platform.system()}"
+
+
+def footer(ratios: list[float], versions: dict[str, str | None]) -> str:
+    mean = f"{geometric_mean(ratios):.2f}x over {len(ratios)} workloads" if ratios else "none"
+    software = ", ".join(f"{name} {version or 'absent'}" for name, version in versions.items())
+    return (
+        f"\nGeometric mean of the ratios: {mean}.\n\n"
+        "Times are in seconds. The ratio is the fastest passing peer's time over regcore's. An "
+        "error is the worst excess over the best known objective, in units of the intercept-only "
+        "objective.\n\n"
+        f"{software}; Python {platform.python_version()}; {_hardware()}."
+    )
