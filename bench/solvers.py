@@ -63,6 +63,11 @@ def _suits_gram(work: Workload) -> bool:
     return work.suits_gram
 
 
+def _is_tall(work: Workload) -> bool:
+    # On a square problem adelie's Gram solver takes several times longer than its column solver.
+    return work.suits_gram and work.X.shape[0] >= 2 * work.X.shape[1]
+
+
 def _suits_columns(work: Workload) -> bool:
     # A path's many sweeps always repay a Gram matrix.
     return not (work.suits_gram and work.is_path)
@@ -93,7 +98,7 @@ PEERS = (
         "adelie",
         _python("adelie", "adelie", os.environ.get("REGCORE_ADELIE_PYTHON", sys.executable)),
         (
-            Method("gram", adapters.adelie_gram, _suits_gram),
+            Method("gram", adapters.adelie_gram, _is_tall),
             Method("columns", adapters.adelie),
             Method("row-major", partial(adapters.adelie, order="K"), _is_row_major_fit),
         ),
