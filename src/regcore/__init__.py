@@ -1,0 +1,39 @@
+"""Regularised linear models: fast, and each answer with a proof of its accuracy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from regcore import losses, penalties
+from regcore._config import __version__, show_config
+from regcore._results import Fit, Path
+from regcore.solvers import path, solve
+
+if TYPE_CHECKING:
+    from regcore.estimators import ElasticNet, Lasso, enet_path, lasso_path
+
+__all__ = [
+    "ElasticNet",
+    "Fit",
+    "Lasso",
+    "Path",
+    "__version__",
+    "enet_path",
+    "lasso_path",
+    "losses",
+    "path",
+    "penalties",
+    "show_config",
+    "solve",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The estimators load on first use, because importing scikit-learn takes about a second.
+    if name not in __all__:
+        raise AttributeError(f"module 'regcore' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module("regcore.estimators"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

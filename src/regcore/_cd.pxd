@@ -1,0 +1,35 @@
+from regcore._design cimport Design
+from regcore._local cimport LocalDesign
+from regcore._memory cimport Owner, Scratch
+from regcore._prox cimport Penalty
+from regcore._working_set cimport WorkingSet
+
+
+cdef class Quadratic(Owner):
+    cdef Design design
+    cdef WorkingSet held
+    cdef Scratch block
+    cdef bint is_gram
+
+    cdef double sweep(self, Penalty penalty, bint pinned_only) except -1 nogil
+    cdef int activate(self) except -1 nogil
+    cdef double gradient_at(self, int slot) noexcept nogil
+    cdef void move(self, int slot, double step) noexcept nogil
+    cdef void end_sweep(self) noexcept nogil
+    cdef int refresh(self) except -1 nogil
+    cdef int product(self, const double* step, double* out) except -1 nogil
+    cdef void take_last_step(self) noexcept nogil
+    cdef int publish(self) except -1 nogil
+    cdef double sweep_cost(self) noexcept nogil
+
+
+cdef class GramQuadratic(Quadratic):
+    cdef double* gram
+    cdef int size, ld
+
+    cdef void keep(self, int count, const int* slots) noexcept nogil
+
+
+cdef class ColumnQuadratic(Quadratic):
+    cdef LocalDesign columns
+    cdef bint stale

@@ -1,0 +1,61 @@
+"""The duality gap: a bound on how far the objective is above its minimum."""
+
+cimport cython
+from libc.math cimport fabs, sqrt
+
+from regcore._isa cimport simd
+from regcore._memory cimport reserve
+
+
+@cython.final
+cdef class Certifier(Owner):
+    """Takes theta times the residual as the dual point. With v the gradient there (theta = 1),
+
+        gap = [the loss's Fenchel gap at theta] + [g(w) + g*(theta v) - theta w.v].
+
+    Both brackets are non-negative, and features outside the working set add nothing once theta is
+    small enough to leave them at rest.
+
+    An unpenalised feature needs v = 0 exactly, which floating point cannot give. So a v within
+    rounding of the subdifferential is moved on to it, which is the same as changing that column
+    in its last digits. An incrementally updated v holds more rounding than such a change explains:
+    that is forgiven only if the moving columns are known to be independent, so that it hides no
+    long, flat valley.
+    """
+
+    def __init__(self, Design design, Penalty penalty, double tol):
+        self.design, self.penalty, self.tol = design, penalty, tol
+
+    cdef int certify(self, double most_theta, bint is_regular, Certificate* out) except -1 nogil:
+        cdef int slot, size = self.design.held.size
+        cdef const int* features = self.design.held.features
+        cdef const double* w = self.design.held.w
+        cdef const double* v = self.design.held.v
+        cdef const double* norm = self.design.held.norm
+        cdef double* dual = reserve(self, &self.dual, size)
+        cdef double unit = self.design.rounding, spread = self.design.held.spread
+        cdef double loss = max(self.design.held.loss, 0), residual = sqrt(2 * loss), error
+        cdef double slack = unit * (spread if is_regular else min(spread, 4 * residual))
+        self.penalty.nearest_subgradient(size, features, w, v, dual)
+        out.stationary = True
+        for slot in range(size):
+            error = fabs(v[slot] - dual[slot])
+            out.stationary &= error <= unit * spread * norm[slot]
+            dual[slot] = dual[slot] if error <= slack * norm[slot] else v[slot]
+        cdef double value = self.penalty.value(size, features, w)
+        cdef double theta = min(most_theta, self.penalty.dual_scale(size, features, w, dual))
+        out.objective = loss + value
+        out.gap = min(self.gap_at(theta, value), out.objective)
+        if theta < most_theta:
+            out.gap = min(self.gap_at(most_theta, value), out.gap)
+        out.gap = max(out.gap, 0)
+        out.rounding = unit * (spread * spread + self.design.held.length(w) * residual + value)
+        out.target = max(self.tol * out.objective, 16 * unit * self.design.null_loss)
+        return 0
+
+    cdef double gap_at(self, double theta, double penalty_value) noexcept nogil:
+        cdef int size = self.design.held.size
+        cdef const double* v = self.dual.data
+        return self.design.loss.shrinkage_gap(max(self.design.held.loss, 0), theta) + (
+            penalty_value + self.penalty.conjugate(size, self.design.held.features, v, theta)
+            - theta * simd.dot(size, self.design.held.w, v))

@@ -1,0 +1,368 @@
+"""A dense matrix, read in place in either order and either precision."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memcpy, memset
+
+from regcore._blas cimport Tile
+from regcore._bytes cimport ByteCopy
+from regcore._cost cimport gather_cost, stream_cost
+from regcore._isa cimport Block, Enclosure, Matrix, Moments, simd
+from regcore._local cimport LocalDesign
+from regcore._memory cimport Scratch, padded, reserve
+from regcore._team cimport share
+
+# The held columns are copied side by side while they take at most this much, and half of X's size.
+cdef double PACK_BYTES = 2.0 ** 30
+
+cdef enum:
+    # The 16-bit copy costs about as much as this many exact scans.
+    SCANS_WORTH_A_COPY = 6
+    # Row-major passes keep the sums of this many columns in the level 1 cache.
+    RUN = 1024
+    TILE_ROWS = 512
+    TILE_COLUMNS = 64
+
+
+cdef struct Job:
+    void* design
+    const double* vector
+    double* out
+    int first
+    const int* features
+    Moments sums
+    int n_parts
+
+
+@cython.final
+cdef class DenseDesign(LocalDesign):
+    """X must be aligned, native float32 or float64, and contiguous along one axis."""
+
+    cdef Py_buffer buffer
+    cdef Matrix X
+    cdef ByteCopy byte_copy
+    cdef double scans_done
+    cdef double* sums
+    # Held columns, side by side. `packed` turns false for good once they outgrow the limit.
+    cdef bint packed
+    cdef double* pack
+    cdef int pack_ld, pack_capacity, pack_limit
+    # Without a pack, the column kernel reads through this window of slots.
+    cdef Scratch window
+    cdef int window_first, window_size, window_capacity
+
+    def __init__(self, X, y, weights, loss, team, bint fit_intercept, bint standardize):
+        PyObject_GetBuffer(X, &self.buffer, PyBUF_STRIDES)
+        cdef int n = self.buffer.shape[0], p = self.buffer.shape[1]
+        cdef Py_ssize_t item = self.buffer.itemsize
+        cdef bint row_major = n > 1 and self.buffer.strides[0] != item or p > 1 == n
+        self.X = Matrix(self.buffer.buf, self.buffer.strides[0 if row_major else 1] // item,
+                        row_major, item == 4)
+        LocalDesign.__init__(self, n, p, loss, team, fit_intercept, standardize)
+        self.start(y, weights)
+        self.byte_copy = ByteCopy()
+        self.packed, self.pack_ld = True, padded(n)
+        self.pack_limit = <int>(min(PACK_BYTES, 0.5 * n * p * item) / (8.0 * self.pack_ld))
+        self.describe_columns()
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.buffer)
+
+    cdef int describe_columns(self) except -1:
+        """One pass gives the finiteness check, means, norms and the gradient at zero."""
+        cdef int j, p = self.n_features
+        cdef Py_ssize_t index
+        cdef double* sums = self.zeros(4 * <size_t>p)
+        cdef Moments out = Moments(sums, sums + p, sums + 2 * <size_t>p, sums + 3 * <size_t>p)
+        # Sums of differences from an actual row do not cancel, however large the means.
+        for j in range(p):
+            index = (self.heaviest_row * self.X.stride + j if self.X.row_major
+                     else j * self.X.stride + self.heaviest_row)
+            self.centre[j] = ((<const float*>self.X.data)[index] if self.X.single
+                              else (<const double*>self.X.data)[index])
+        with nogil:
+            self.add_moments(self.residual, p, NULL, out)
+        cdef double shift, residual_sum = 0
+        for j in range(self.n_rows):
+            residual_sum += self.residual[j]
+        for j in range(p):
+            shift = self.centre[j]
+            self.describe(j, shift, out.sum[j], out.squares[j], out.magnitude[j])
+            self.first_gradient[j] = self.gain[j] * (
+                out.cross[j] + (shift - self.centre[j]) * residual_sum)
+        self.sums = sums
+        return 0
+
+    cdef int add_moments(self, const double* vector, int count, const int* features,
+                         Moments out) except -1 nogil:
+        """Sum over all rows, for the listed features; for all features if X is row-major."""
+        cdef int p = self.n_features, part
+        cdef size_t length = <size_t>p * (4 if out.sum else 1)
+        cdef Job job
+        job.design, job.vector, job.features, job.sums = <void*>self, vector, features, out
+        if not self.X.row_major:
+            return self.team.run(columns_task, &job, count, stream_cost(2.0 * count * self.n_rows))
+        cdef double cost = stream_cost(2.0 * p * self.n_rows)
+        cdef int n_runs = (p + RUN - 1) // RUN
+        job.n_parts = max(1, (4 * self.team.parts(cost) - 3) // n_runs)
+        cdef double* parts = reserve(self, &self.partials, (job.n_parts - 1) * length)
+        memset(parts, 0, (job.n_parts - 1) * length * sizeof(double))
+        self.team.run(rows_task, &job, n_runs * job.n_parts, cost)
+        for part in range(job.n_parts - 1):
+            simd.axpy(length, 1, parts + part * length, out.cross)
+        return 0
+
+    cdef int cross(self, const double* vector, int count, const int* features) except -1 nogil:
+        """sums[j] = z_j . vector for the listed features."""
+        cdef int k
+        cdef Job job
+        cdef double entries = <double>count * self.n_rows
+        # Each entry gathered from a row-major matrix costs a cache line.
+        if self.X.row_major and 16 * <Py_ssize_t>count < self.n_features:
+            job.design, job.vector, job.features = <void*>self, vector, features
+            self.reserve_tiles()
+            return self.team.run(gather_task, &job, count, gather_cost(4 * entries))
+        memset(self.sums, 0, self.n_features * sizeof(double))
+        self.add_moments(vector, count, features, Moments(self.sums, NULL, NULL, NULL))
+        for k in range(count):
+            self.sums[features[k]] *= self.gain[features[k]]
+        return 0
+
+    cdef int reserve_tiles(self) except -1 nogil:
+        reserve(self, &self.scratch, TILE_ROWS * TILE_COLUMNS * <size_t>self.team.size)
+        return 0
+
+    # ---- Screening
+
+    cdef int expect_scans(self, int count) except -1 nogil:
+        if not self.byte_copy.high and self.scans_done + count > SCANS_WORTH_A_COPY:
+            self.byte_copy.build(self)
+        return 0
+
+    cdef int n_levels(self) noexcept nogil:
+        return 3 if self.byte_copy.high else 1
+
+    cdef int estimate(self, int level, int count, const int* features,
+                      Enclosure box) except -1 nogil:
+        cdef int k
+        if level < self.n_levels() - 1:
+            return self.byte_copy.estimate(self, level == 1, count, features, box)
+        self.cross(self.residual, count, features)
+        self.scans_done += min(1.0, (16.0 if self.X.row_major else 1.0) * count / self.n_features)
+        for k in range(count):
+            box.centre[features[k]], box.radius[features[k]] = self.sums[features[k]], 0
+        return 0
+
+    # ---- The held columns
+
+    cdef int hold(self, int first) except -1 nogil:
+        cdef int size = self.held.size
+        cdef double* old = self.pack
+        cdef Job job
+        if size > self.pack_limit:
+            self.release(old)
+            self.packed, self.pack = False, NULL
+        if not self.packed:
+            return 0
+        if size > self.pack_capacity:
+            self.pack_capacity = min(self.pack_limit, 2 * <Py_ssize_t>size + 64)
+            self.pack = self.doubles(<size_t>self.pack_capacity * self.pack_ld)
+            if old:
+                memcpy(self.pack, old, <size_t>first * self.pack_ld * sizeof(double))
+                self.release(old)
+        job.design, job.first = <void*>self, first
+        cdef double entries = <double>(size - first) * self.n_rows
+        return self.team.run(pack_task, &job, self.n_rows,
+                             gather_cost(entries * (4 if self.X.row_major else 1)))
+
+    cdef int keep(self, int count, const int* slots) except -1 nogil:
+        cdef int k
+        for k in range(count if self.packed else 0):
+            if slots[k] != k:
+                memcpy(self.column(k), self.column(slots[k]), self.n_rows * sizeof(double))
+        return 0
+
+    cdef void fill(self, Block block, const double* root, double* out) noexcept nogil:
+        simd.pack(&self.X, block, self.centre, self.gain, root, out, block.n_rows, False)
+
+    cdef Tile tile(self, Block slots, bint weighted, double* buffer) noexcept nogil:
+        cdef int i, k, ld = slots.n_columns if self.X.row_major else slots.n_rows
+        cdef const double* source
+        if not self.packed:
+            simd.pack(&self.X, self.features_of(slots), self.centre, self.gain,
+                      self.root if weighted else NULL, buffer, ld, self.X.row_major)
+            return Tile(buffer, ld, slots.n_rows, slots.n_columns, self.X.row_major)
+        if not weighted:
+            return Tile(self.column(slots.first) + slots.row, self.pack_ld, slots.n_rows,
+                        slots.n_columns, False)
+        for k in range(slots.n_columns):
+            source = self.column(slots.first + k) + slots.row
+            for i in range(slots.n_rows):
+                buffer[k * slots.n_rows + i] = source[i] * self.root[slots.row + i]
+        return Tile(buffer, slots.n_rows, slots.n_rows, slots.n_columns, False)
+
+    cdef Block features_of(self, Block slots) noexcept nogil:
+        """The features in a run of slots: as a run too if they form one, which reads faster."""
+        cdef const int* features = self.held.features + slots.first
+        cdef int k
+        slots.first = features[0]
+        for k in range(slots.n_columns):
+            if features[k] != features[0] + k:
+                slots.features = features
+        return slots
+
+    cdef int reserve_columns(self) except -1 nogil:
+        if not self.packed:
+            self.window_size = 0
+            self.window_capacity = max(1, min(TILE_COLUMNS, (1 << 16) // self.n_rows))
+            reserve(self, &self.window, <size_t>self.window_capacity * self.n_rows)
+        return 0
+
+    cdef inline double* column(self, int slot) noexcept nogil:
+        if self.packed:
+            return self.pack + <size_t>slot * self.pack_ld
+        if not self.window_first <= slot < self.window_first + self.window_size:
+            self.window_first = slot
+            self.window_size = min(self.window_capacity, self.held.size - slot)
+            self.fill(self.features_of(Block(0, self.n_rows, NULL, slot, self.window_size)), NULL,
+                      self.window.data)
+        return self.window.data + <size_t>(slot - self.window_first) * self.n_rows
+
+    cdef double column_gradient(self, int slot) noexcept nogil:
+        return simd.dot(self.n_rows, self.column(slot), self.residual)
+
+    cdef void column_move(self, int slot, double step) noexcept nogil:
+        cdef const double* column = self.column(slot)
+        cdef int i
+        if self.uniform:
+            simd.axpy(self.n_rows, -step * self.weights[0], column, self.residual)
+        else:
+            for i in range(self.n_rows):
+                self.residual[i] -= step * self.weights[i] * column[i]
+
+    cdef double pass_cost(self) noexcept nogil:
+        return stream_cost(<double>self.n_rows * self.held.size * (1 if self.packed else 4))
+
+    cdef int multiply(self, const double* w, double* out) except -1 nogil:
+        cdef Job job
+        job.design, job.vector, job.out = <void*>self, w, out
+        if not self.packed:
+            self.reserve_tiles()
+        return self.team.run(multiply_task, &job, (self.n_rows + 63) // 64, self.pass_cost())
+
+    cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil:
+        cdef int slot, count = self.held.size - first
+        cdef Job job
+        if self.packed:
+            job.design, job.vector, job.out, job.first = <void*>self, vector, out, first
+            return self.team.run(correlate_task, &job, count,
+                                 stream_cost(<double>count * self.n_rows))
+        self.cross(vector, count, self.held.features + first)
+        for slot in range(first, self.held.size):
+            out[slot] = self.sums[self.held.features[slot]]
+        return 0
+
+    # ---- Tasks
+
+    cdef void sum_columns(self, Job* job, int start, int stop) noexcept nogil:
+        cdef Block block = Block(0, self.n_rows, NULL, start, stop - start)
+        if job.features:
+            block.features = job.features + start
+        simd.moments(&self.X, block, self.centre, self.weights, job.vector, job.sums)
+
+    cdef void sum_rows(self, Job* job, int item, int worker) noexcept nogil:
+        cdef int part = item % job.n_parts, first = item // job.n_parts * RUN
+        cdef size_t p = self.n_features
+        cdef Moments out = job.sums
+        cdef double* own
+        if part and out.sum:
+            own = self.partials.data + 4 * p * (part - 1)
+            out = Moments(own, own + p, own + 2 * p, own + 3 * p)
+        elif part:
+            out.cross = self.partials.data + p * (part - 1)
+        cdef int stop = share(self.n_rows, part + 1, job.n_parts)
+        cdef Block block = Block(share(self.n_rows, part, job.n_parts), 0, NULL, first,
+                                 min(RUN, self.n_features - first))
+        while block.row < stop and not self.team.cancelled(worker):
+            block.n_rows = min(4 * RUN, stop - block.row)
+            simd.moments(&self.X, block, self.centre, self.weights, job.vector, out)
+            block.row += block.n_rows
+
+    cdef void gather_columns(self, Job* job, int start, int stop, int worker) noexcept nogil:
+        cdef double* buffer = self.scratch.data + worker * TILE_ROWS * TILE_COLUMNS
+        cdef Block block
+        cdef int k
+        while start < stop:
+            block = Block(0, 0, job.features + start, 0, min(TILE_COLUMNS, stop - start))
+            for k in range(block.n_columns):
+                self.sums[block.features[k]] = 0
+            while block.row < self.n_rows:
+                block.n_rows = min(TILE_ROWS, self.n_rows - block.row)
+                self.fill(block, NULL, buffer)
+                for k in range(block.n_columns):
+                    self.sums[block.features[k]] += simd.dot(
+                        block.n_rows, buffer + k * block.n_rows, job.vector + block.row)
+                block.row += block.n_rows
+            start += block.n_columns
+
+    cdef void pack_rows(self, Job* job, int start, int stop) noexcept nogil:
+        cdef Block block = Block(start, stop - start, self.held.features + job.first, 0,
+                                 self.held.size - job.first)
+        simd.pack(&self.X, block, self.centre, self.gain, NULL, self.column(job.first) + start,
+                  self.pack_ld, False)
+
+    cdef void multiply_rows(self, Job* job, int start, int stop, int worker) noexcept nogil:
+        cdef double products[TILE_ROWS]
+        cdef Block block = Block(start, 0, NULL, 0, 0)
+        cdef Tile tile
+        memset(job.out + start, 0, (stop - start) * sizeof(double))
+        # A tile of a row-major matrix is long in the rows' direction.
+        cdef bint by_rows = self.X.row_major and not self.packed
+        cdef int height = TILE_COLUMNS if by_rows else TILE_ROWS
+        cdef int width = self.held.size if self.packed else TILE_ROWS * TILE_COLUMNS // height
+        while block.row < stop:
+            block.first, block.n_rows = 0, min(height, stop - block.row)
+            while block.first < self.held.size:
+                block.n_columns = min(width, self.held.size - block.first)
+                tile = self.tile(block, False, self.scratch.data + worker * TILE_ROWS * TILE_COLUMNS)
+                if by_rows:
+                    simd.dots(tile.n_columns, tile.n_rows, tile.data, tile.ld,
+                              job.vector + block.first, products)
+                    simd.axpy(tile.n_rows, 1, products, job.out + block.row)
+                else:
+                    simd.combine(tile.n_rows, tile.n_columns, tile.data, tile.ld,
+                                 job.vector + block.first, job.out + block.row)
+                block.first += block.n_columns
+            block.row += block.n_rows
+
+    cdef void correlate_pack(self, Job* job, int start, int stop) noexcept nogil:
+        simd.dots(self.n_rows, stop - start, self.column(job.first + start), self.pack_ld,
+                  job.vector, job.out + job.first + start)
+
+
+cdef void columns_task(void* job, int start, int stop, int worker) noexcept nogil:
+    (<DenseDesign>(<Job*>job).design).sum_columns(<Job*>job, start, stop)
+
+
+cdef void rows_task(void* job, int start, int stop, int worker) noexcept nogil:
+    cdef int item
+    for item in range(start, stop):
+        (<DenseDesign>(<Job*>job).design).sum_rows(<Job*>job, item, worker)
+
+
+cdef void gather_task(void* job, int start, int stop, int worker) noexcept nogil:
+    (<DenseDesign>(<Job*>job).design).gather_columns(<Job*>job, start, stop, worker)
+
+
+cdef void pack_task(void* job, int start, int stop, int worker) noexcept nogil:
+    (<DenseDesign>(<Job*>job).design).pack_rows(<Job*>job, start, stop)
+
+
+cdef void multiply_task(void* job, int start, int stop, int worker) noexcept nogil:
+    cdef Py_ssize_t n = (<DenseDesign>(<Job*>job).design).n_rows
+    (<DenseDesign>(<Job*>job).design).multiply_rows(<Job*>job, 64 * start,
+                                                    min(n, 64 * <Py_ssize_t>stop), worker)
+
+
+cdef void correlate_task(void* job, int start, int stop, int worker) noexcept nogil:
+    (<DenseDesign>(<Job*>job).design).correlate_pack(<Job*>job, start, stop)

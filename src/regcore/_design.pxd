@@ -1,0 +1,44 @@
+from regcore._isa cimport Enclosure
+from regcore._loss cimport Loss
+from regcore._memory cimport Owner
+from regcore._team cimport Team
+from regcore._working_set cimport WorkingSet
+
+
+cdef struct Drift:
+    # new residual = carry * old residual + a vector of length `distance`
+    double carry
+    double distance
+    double new_length
+
+
+cdef class Design(Owner):
+    cdef readonly int n_rows, n_features
+    cdef readonly double target_mean, null_loss
+    cdef readonly int wild_feature
+    cdef readonly list faint_features
+    cdef Loss loss
+    cdef Team team
+    cdef WorkingSet held
+    cdef bint centred, standardized
+    cdef double rounding
+    cdef double* centre
+    cdef double* scale
+    cdef double* gain
+    cdef double* norm
+    cdef double* first_gradient
+
+    cdef void describe(self, int feature, double shift, double mean_offset, double squares,
+                       double magnitude) noexcept
+    cdef int hold(self, int first) except -1 nogil
+    cdef int keep(self, int count, const int* slots) except -1 nogil
+    cdef double evaluate(self, const double* w) except? -1 nogil
+    cdef int gradient(self, int first, double* out) except -1 nogil
+    cdef int gram(self, int first, double* out, int ld) except -1 nogil
+    cdef Drift drift(self) noexcept nogil
+    cdef int expect_scans(self, int count) except -1 nogil
+    cdef int n_levels(self) noexcept nogil
+    cdef int estimate(self, int level, int count, const int* features,
+                      Enclosure box) except -1 nogil
+    cdef double pass_cost(self) noexcept nogil
+    cdef double gram_cost(self, int first) noexcept nogil

@@ -1,0 +1,106 @@
+"""The design seam: all that a solver may ask about the data. Nothing in it has length n."""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, sqrt
+
+import numpy as np
+
+# Column sizes whose squares and products are safe from overflow and underflow.
+cdef double LARGEST = 1e120
+cdef double SMALLEST = 1e-120
+size_limits = (SMALLEST, LARGEST)
+
+
+cdef class Design(Owner):
+    """The columns z_j = (x_j - centre_j) / scale_j, a target, and row weights that sum to 1.
+
+    Norms and Gram entries are weighted. A design keeps one residual, set by `evaluate`, and
+    gradients refer to it; "gradient" means minus the gradient of the loss. `held` is the solver's
+    working set, whose slots order the vectors.
+
+    `wild_feature` is a column that is not finite or is too large, or -1. `faint_features` are too
+    small to square, and count as zero columns.
+    """
+
+    def __init__(self, int n_rows, int n_features, Loss loss, Team team, bint fit_intercept,
+                 bint standardize):
+        self.n_rows, self.n_features, self.loss, self.team = n_rows, n_features, loss, team
+        self.centred, self.standardized = fit_intercept, standardize
+        self.held = WorkingSet(n_features)
+        self.wild_feature, self.faint_features = -1, []
+        # The relative error of a weighted sum over the rows.
+        self.rounding = DBL_EPSILON * (4 + sqrt(n_rows) / 16)
+        self.centre = self.doubles(n_features)
+        self.scale = self.doubles(n_features)
+        self.gain = self.doubles(n_features)
+        self.norm = self.doubles(n_features)
+        self.first_gradient = self.zeros(n_features)
+
+    @property
+    def scales(self):
+        return np.array(<double[:self.n_features]>self.scale)
+
+    cdef void describe(self, int feature, double shift, double mean_offset, double squares,
+                       double magnitude) noexcept:
+        """Set a column's statistics from the weighted means of d, d^2 and |d|, for d = x - shift."""
+        cdef double mean = shift + mean_offset
+        cdef double deviation = sqrt(max(squares - mean_offset * mean_offset, 0))
+        if not (squares <= LARGEST * LARGEST and fabs(mean) <= LARGEST):
+            self.wild_feature = feature
+        # A column that varies only in its last bit is constant.
+        cdef bint constant = max(deviation, magnitude) <= DBL_EPSILON * fabs(mean)
+        if deviation <= DBL_EPSILON * fabs(mean):
+            deviation = 0
+        cdef double size = deviation if self.centred else sqrt(deviation * deviation + mean * mean)
+        if size < SMALLEST:
+            size = deviation = 0
+            if fabs(mean) < SMALLEST / DBL_EPSILON and not (constant and (self.centred or not mean)):
+                self.faint_features.append(feature)
+        self.centre[feature] = mean if self.centred else 0
+        self.scale[feature] = deviation if self.standardized and deviation else 1
+        self.gain[feature] = 1 / self.scale[feature] if size else 0
+        self.norm[feature] = size * self.gain[feature]
+
+    cdef int hold(self, int first) except -1 nogil:
+        """Take note that the slots from `first` on are new."""
+        pass
+
+    cdef int keep(self, int count, const int* slots) except -1 nogil:
+        """Take note that the working set has kept only these slots."""
+        pass
+
+    cdef double evaluate(self, const double* w) except? -1 nogil:
+        """Return the loss at w, and keep its residual."""
+        pass
+
+    cdef int gradient(self, int first, double* out) except -1 nogil:
+        """Set out[slot] for the slots from `first` on."""
+        pass
+
+    cdef int gram(self, int first, double* out, int ld) except -1 nogil:
+        """Set out[s * ld + t] = z_s . z_t for slots s >= first and t <= s."""
+        pass
+
+    cdef Drift drift(self) noexcept nogil:
+        """How the residual has moved since the last call. Gradients move by norm * distance."""
+        pass
+
+    cdef int expect_scans(self, int count) except -1 nogil:
+        """Prepare for about this many more calls of `estimate` on most features."""
+        pass
+
+    cdef int n_levels(self) noexcept nogil:
+        """How many levels of precision `estimate` has, the last of which is exact."""
+        return 1
+
+    cdef int estimate(self, int level, int count, const int* features,
+                      Enclosure box) except -1 nogil:
+        """Enclose the gradient of some features, as of the last `drift`."""
+        pass
+
+    cdef double pass_cost(self) noexcept nogil:
+        """The cost of reading the held columns once."""
+        pass
+
+    cdef double gram_cost(self, int first) noexcept nogil:
+        pass

@@ -1,0 +1,53 @@
+from libc.stdint cimport int8_t, int16_t
+
+
+cdef extern from "_simd/kernels.h" nogil:
+    enum:
+        BYTE_RUN
+
+    ctypedef struct Matrix:
+        const void* data
+        Py_ssize_t stride
+        bint row_major
+        bint single
+
+    ctypedef struct Block:
+        int row
+        int n_rows
+        const int* features
+        int first
+        int n_columns
+
+    ctypedef struct Moments:
+        double* cross
+        double* sum
+        double* squares
+        double* magnitude
+
+    ctypedef struct Enclosure:
+        double* centre
+        double* radius
+        const double* norm
+        const double* rise
+        const double* fall
+
+    ctypedef struct Kernels:
+        double (*dot)(int, const double*, const double*) noexcept nogil
+        double (*weighted_square)(int, const double*, const double*) noexcept nogil
+        void (*axpy)(int, double, const double*, double*) noexcept nogil
+        void (*dots)(int, int, const double*, Py_ssize_t, const double*, double*) noexcept nogil
+        void (*combine)(int, int, const double*, Py_ssize_t, const double*, double*) noexcept nogil
+        void (*rotate)(int, double, double, double*, double*) noexcept nogil
+        void (*solve_lower)(int, const double*, Py_ssize_t, int, double*, Py_ssize_t) noexcept nogil
+        void (*solve_upper)(int, const double*, Py_ssize_t, double*) noexcept nogil
+        void (*moments)(const Matrix*, Block, const double*, const double*, const double*, Moments) noexcept nogil
+        void (*pack)(const Matrix*, Block, const double*, const double*, const double*,
+                  double*, Py_ssize_t, bint) noexcept nogil
+        double (*quantise)(int, const double*, int8_t*, int8_t*, double*) noexcept nogil
+        void (*byte_dots)(int, int, const int*, const int8_t*, const int16_t*, double*) noexcept nogil
+        int (*sift)(int, Enclosure, double, double, double, int*) noexcept nogil
+
+    const Kernels* regcore_kernels(const char* name)
+
+
+cdef const Kernels* simd

@@ -1,0 +1,3 @@
+available: tuple[str, ...]
+selected: str
+version: str

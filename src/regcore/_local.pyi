@@ -1,0 +1,5 @@
+from regcore._design import Design
+from regcore._validation import Floats
+
+class LocalDesign(Design):
+    def set_target(self, y: Floats) -> None: ...

@@ -1,0 +1,148 @@
+"""X as users hold it, turned into one of the two forms that the kernels read."""
+
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from regcore._validation import as_numbers
+
+Matrix: TypeAlias = NDArray[Any] | sparse.csc_array
+Names: TypeAlias = tuple[str, ...] | None
+
+# BLAS counts in 32 bits; the margin leaves room for padding.
+MOST_PER_AXIS = 2**31 - 2**16
+# What a fit's work arrays take beside X, rounded up.
+_BYTES_PER_ROW, _BYTES_PER_FEATURE = 96, 192
+
+
+def read_matrix(X: Any) -> tuple[Any, Names]:
+    """X as a real two-dimensional array or sparse matrix, copied only if it must be; its names."""
+    names = None
+    if type(X) is not np.ndarray and hasattr(X, "columns") and hasattr(X, "dtypes"):
+        if all(isinstance(name, str) for name in X.columns):
+            names = tuple(X.columns)
+        X = _read_pandas(X) if hasattr(X, "iloc") else _read_polars(X)
+    if type(X) is np.ndarray or not sparse.issparse(X):
+        X = as_numbers("X", X)
+    else:
+        as_numbers("X", np.empty(0, X.dtype))
+        _check_indices(X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be two-dimensional, not shape {X.shape}. Reshape your data: "
+            "X.reshape(-1, 1) is one feature, and X.reshape(1, -1) is one row"
+        )
+    if 0 in X.shape:
+        lacking = "feature" if X.shape[0] else "sample"
+        raise ValueError(
+            f"X has 0 {lacking}(s) (shape={X.shape}) while a minimum of 1 is required."
+        )
+    return X, names
+
+
+def for_kernels(X: Any) -> Matrix:
+    """A dense float array with a contiguous axis, or float64 columns in canonical order."""
+    n_rows, n_features = X.shape
+    if max(n_rows, n_features) > MOST_PER_AXIS:
+        raise ValueError(
+            f"X has shape {X.shape}, but 32-bit BLAS sizes allow {MOST_PER_AXIS:,} on each axis"
+        )
+    work = _BYTES_PER_ROW * n_rows + _BYTES_PER_FEATURE * n_features
+    if not isinstance(X, np.ndarray):
+        check_memory(work + 12 * X.nnz, f"X of shape {X.shape}")
+        return _canonical_columns(X)
+    if X.dtype in (np.float64, np.float32) and X.flags.aligned and _has_contiguous_axis(X):
+        if work > 2**27:
+            check_memory(work, f"X of shape {X.shape}")
+        return X
+    dtype = np.dtype(np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
+    check_memory(work + dtype.itemsize * X.size, f"X of shape {X.shape}")
+    return np.array(X, dtype, order="F" if X.flags.f_contiguous else "C")
+
+
+def check_memory(n_bytes: int, what: str) -> None:
+    """Refuse at once what a system that overcommits would grant, and then kill the process for."""
+    if hasattr(os, "sysconf"):
+        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if n_bytes > installed:
+            raise MemoryError(
+                f"{what} needs {n_bytes / 2**30:,.0f} GiB of memory, "
+                f"and this machine has {installed / 2**30:,.0f} GiB"
+            )
+
+
+def describe_feature(index: int, names: Names) -> str:
+    return f"column {names[index]!r}" if names else f"column {index}"
+
+
+def _has_contiguous_axis(X: NDArray[Any]) -> bool:
+    down, across = X.strides
+    return X.flags.forc or (X.itemsize in (down, across) and min(*X.shape, down, across) > 1)
+
+
+def _refuse_column(name: object, dtype: object) -> None:
+    raise ValueError(f"X column {name!r} has type {dtype}, where numbers are needed")
+
+
+def _read_pandas(frame: Any) -> Any:
+    dtypes = set(frame.dtypes)
+    if any(dtype.kind not in "fiub" for dtype in dtypes):
+        for name, column in frame.items():
+            if column.dtype.kind not in "fiub" and column.dtype != object:
+                _refuse_column(name, column.dtype)
+            as_numbers(f"X column {name!r}", column)
+    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return frame.sparse.to_coo()
+    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+        return frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _read_polars(frame: Any) -> Any:
+    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if not (dtype.is_numeric() or dtype.to_python() is bool):
+            _refuse_column(name, dtype)
+    return frame.to_numpy()
+
+
+def _check_indices(X: Any) -> None:
+    """SciPy trusts its index arrays, and would crash on bad ones."""
+    if X.format == "coo":
+        indices = list(zip(X.coords, X.shape, strict=True))
+        consistent = all(len(index) == len(X.data) for index in X.coords)
+    elif X.format in ("csr", "csc", "bsr") and X.ndim == 2:
+        shape = np.floor_divide(X.shape, getattr(X, "blocksize", 1))
+        n_major, n_minor = shape[::-1] if X.format == "csc" else shape
+        starts = X.indptr
+        consistent = (
+            len(starts) == n_major + 1
+            and starts[0] == 0
+            and starts[-1] <= min(len(X.indices), len(X.data))
+            and (starts[:-1] <= starts[1:]).all()
+        )
+        indices = [(X.indices[: starts[-1]], n_minor)] if consistent else []
+    else:
+        return
+    if not consistent:
+        raise ValueError("X is a malformed sparse matrix: its index arrays do not fit its data")
+    for index, length in indices:
+        # Read as unsigned, a negative index is a huge one.
+        if index.size and index.view(f"u{index.itemsize}").max() >= length:
+            raise ValueError(f"X has a sparse index out of range for its shape {X.shape}")
+
+
+def _canonical_columns(X: Any) -> sparse.csc_array:
+    columns = X.tocsc()
+    is_ours = columns is not X
+    # A new wrapper neither trusts nor sets the flags that SciPy caches on the user's matrix.
+    stop = columns.indptr[-1]
+    parts = columns.data[:stop], columns.indices[:stop], columns.indptr
+    columns = sparse.csc_array(parts, shape=X.shape)
+    if not columns.has_canonical_format:
+        columns = columns if is_ours else columns.copy()
+        columns.sum_duplicates()
+    columns.data = np.require(columns.data, np.float64, "CA")
+    return columns  # type: ignore[no-any-return]

@@ -1,0 +1,30 @@
+from regcore._cd cimport ColumnQuadratic, GramQuadratic, Quadratic
+from regcore._design cimport Design
+from regcore._factor cimport GramFactor
+from regcore._preconditioner cimport Preconditioner, RowFactor
+from regcore._working_set cimport WorkingSet
+
+
+cdef class Method:
+    cdef Design design
+    cdef WorkingSet held
+    cdef GramQuadratic gram
+    cdef GramFactor gram_factor
+    cdef ColumnQuadratic columns
+    cdef Preconditioner diagonal
+    cdef RowFactor row_factor
+    cdef Quadratic quadratic
+    cdef Preconditioner preconditioner
+    cdef bint needs_factor, needs_rows
+    cdef int horizon
+
+    cdef bint wants_all_features(self, int size) noexcept nogil
+    cdef bint is_wide(self) noexcept nogil
+    cdef double factor_cost(self) noexcept nogil
+    cdef double patience(self) noexcept nogil
+    cdef bint polish_is_cheap(self) noexcept nogil
+    cdef bint prefers_gram(self) noexcept nogil
+    cdef int choose(self) except -1 nogil
+    cdef int switch(self, bint use_gram, int factor) except -1
+    cdef void keep(self, int count, const int* slots) noexcept nogil
+    cdef str name(self)

@@ -1,0 +1,114 @@
+"""Which kernel solves the working set's problem, by the data's shape and density."""
+
+cimport cython
+from libc.math cimport INFINITY
+
+from regcore._cost cimport blas_cost, stream_cost
+
+cdef enum:
+    # The side of the largest Gram or factor: 512 MiB each.
+    GRAM_LIMIT = 8192
+
+cdef enum:
+    DIAGONAL
+    GRAM_FACTOR
+    ROW_FACTOR
+
+gram_limit = GRAM_LIMIT
+
+# Work too small to economise on, in nanoseconds.
+cdef double TRIFLE = 30e3
+
+
+@cython.final
+cdef class Method:
+    """Pairs a quadratic (Gram or columns) with a preconditioner for its Newton steps.
+
+    `horizon` is the number of alphas still to come, over which a Gram would pay off. Sweeps on
+    columns are tried where they look cheaper; once they have cost as much as a factor would
+    (see `patience`), `needs_factor` is set for the rest of the path. `needs_rows` is set when the
+    Gram, which squares the condition number, has proved too coarse.
+    """
+
+    def __init__(self, Design design):
+        self.design, self.held = design, design.held
+        self.quadratic = self.gram = GramQuadratic(design)
+        self.preconditioner = self.gram_factor = GramFactor(self.gram)
+
+    cdef bint wants_all_features(self, int size) noexcept nogil:
+        """Whether one Gram of all features beats scans, given that `size` of them are needed."""
+        cdef int p = self.design.n_features
+        if p > self.design.n_rows:
+            return p <= min(GRAM_LIMIT, 2.0 * size + 32)
+        return p <= min(GRAM_LIMIT, 3.0 * size + 96 + 5.0 * min(self.horizon, 100))
+
+    cdef bint is_wide(self) noexcept nogil:
+        return self.held.size > min(GRAM_LIMIT, 2.5 * self.design.n_rows + 100)
+
+    cdef double factor_cost(self) noexcept nogil:
+        cdef double n = self.design.n_rows, size = self.held.size
+        if not self.is_wide():
+            return self.design.gram_cost(self.gram.size) + blas_cost(size * size * size / 3)
+        return blas_cost(n * n * (size + n)) if n <= GRAM_LIMIT // 2 else INFINITY
+
+    cdef double patience(self) noexcept nogil:
+        """How much the chosen kernel may work on one alpha before a factor is the better buy."""
+        if self.preconditioner.is_direct:
+            return INFINITY
+        return (self.factor_cost() + 10 * self.gram.sweep_cost() * (not self.is_wide())
+                * min(1 + self.horizon, 4)) / min(1 + self.horizon, 4)
+
+    cdef bint polish_is_cheap(self) noexcept nogil:
+        cdef double size = self.held.support_size()
+        if not self.quadratic.is_gram:
+            return self.design.pass_cost() < TRIFLE
+        cdef double cost = blas_cost(size * size * size / 3)
+        return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
+
+    cdef bint prefers_gram(self) noexcept nogil:
+        if self.is_wide():
+            return False
+        if self.needs_factor or self.factor_cost() < TRIFLE:
+            return True
+        # Random columns grow ill-conditioned as they come to number as many as the rows.
+        cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
+        cdef double n_sweeps = 20 + 6.0 * min(self.horizon, 100)
+        cdef double by_gram = (self.design.gram_cost(self.gram.size)
+                               + n_sweeps * stream_cost(size * size)
+                               + crowding * blas_cost(size * size * size / 3))
+        return by_gram < n_sweeps * 2 * self.design.pass_cost() / (1 - crowding) ** 2
+
+    cdef int choose(self) except -1 nogil:
+        """Set `quadratic` and `preconditioner` for the working set as it now is."""
+        cdef int factor = DIAGONAL
+        if self.prefers_gram():
+            factor = GRAM_FACTOR
+            self.gram.activate()
+        elif self.is_wide() and self.factor_cost() < (INFINITY if self.needs_factor else 10 * TRIFLE):
+            factor = ROW_FACTOR
+        cdef bint use_gram = factor == GRAM_FACTOR and not self.needs_rows
+        if not (use_gram and self.quadratic.is_gram):
+            with gil:
+                self.switch(use_gram, factor)
+        return self.quadratic.activate()
+
+    cdef int switch(self, bint use_gram, int factor) except -1:
+        if self.columns is None:
+            self.columns, self.diagonal = ColumnQuadratic(self.design), Preconditioner(self.held)
+            self.row_factor = RowFactor(self.design)
+        if not use_gram:
+            with nogil:
+                self.quadratic.publish()
+        self.quadratic = self.gram if use_gram else self.columns
+        self.preconditioner = (self.diagonal, self.gram_factor, self.row_factor)[factor]
+        return 0
+
+    cdef void keep(self, int count, const int* slots) noexcept nogil:
+        self.gram.keep(count, slots)
+        if self.row_factor is not None:
+            self.row_factor.keep()
+
+    cdef str name(self):
+        if self.preconditioner is self.gram_factor:
+            return "full_gram" if self.gram.size == self.design.n_features else "gram_cache"
+        return "row_gram" if self.preconditioner is self.row_factor else "column_sweeps"

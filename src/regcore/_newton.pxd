@@ -1,0 +1,40 @@
+from regcore._cd cimport Quadratic
+from regcore._memory cimport Owner, Scratch
+from regcore._preconditioner cimport Face, Preconditioner
+from regcore._prox cimport Penalty
+from regcore._working_set cimport WorkingSet
+
+
+cdef class Newton(Owner):
+    cdef WorkingSet held
+    cdef Penalty penalty
+    cdef Scratch arrays
+    cdef Face face
+    cdef int n_free, n_products, boldness
+    cdef bint reached_minimum
+    cdef double rounding, penalty_size
+    # By slot.
+    cdef double* slope
+    cdef double* lower
+    cdef double* upper
+    cdef double* point
+    cdef double* step
+    cdef double* descent
+    cdef double* direction
+    cdef double* residual
+    cdef double* search
+    cdef double* preconditioned
+    cdef double* image
+    cdef double* preimage
+    cdef double* excess
+
+    cdef int find_face(self) except -1 nogil
+    cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,
+                     double target) except -1 nogil
+    cdef int solve(self, Quadratic quadratic, Preconditioner preconditioner,
+                   double target) except -1 nogil
+    cdef bint is_solved(self, double target) noexcept nogil
+    cdef inline double reach(self, int slot) noexcept nogil
+    cdef int list_obstacles(self, double* reaches) noexcept nogil
+    cdef int advance(self, Quadratic quadratic, int most_stops) except -1 nogil
+    cdef int commit(self, Quadratic quadratic) except -1 nogil

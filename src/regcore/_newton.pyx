@@ -1,0 +1,204 @@
+"""Newton's method on the coordinates where the penalty is locally quadratic."""
+
+cimport cython
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy, memset
+
+from regcore._isa cimport simd
+from regcore._memory cimport padded, reserve
+from regcore._prox cimport Piece, clip
+from regcore._select cimport kth_smallest
+
+cdef enum:
+    N_ARRAYS = 15
+    BOLDEST = 1 << 24
+    MOST_DIRECT_ITERATIONS = 50
+    MOST_ITERATIONS = 300
+    # Without a factor, each new face starts conjugate gradients from scratch.
+    MOST_INDIRECT_FACES = 4
+
+
+@cython.final
+cdef class Newton(Owner):
+    """Minimises the objective over a face: each free coordinate keeps to its quadratic piece.
+
+    The Newton system is solved by preconditioned conjugate gradients. Coordinates that the
+    solution would carry off their piece (for the lasso, through zero) stop at its end and leave the
+    face, and the rest is solved again. Stopping one at a time always descends; stopping many at
+    once nearly always does, and is far quicker. So `boldness`, the most that stop together, is
+    cut when a step fails to descend and grows when one succeeds.
+    """
+
+    def __init__(self, WorkingSet held, Penalty penalty, double rounding):
+        self.held, self.penalty, self.rounding, self.boldness = held, penalty, rounding, BOLDEST
+
+    cdef int find_face(self) except -1 nogil:
+        """Read the face off the coefficients, and return its size."""
+        cdef int slot
+        cdef size_t ld = padded(self.held.size)
+        cdef double* a = reserve(self, &self.arrays, N_ARRAYS * ld)
+        self.face = Face(a, a + ld)
+        self.slope, self.lower, self.upper = a + 2 * ld, a + 3 * ld, a + 4 * ld
+        self.point, self.step, self.descent = a + 5 * ld, a + 6 * ld, a + 7 * ld
+        self.direction, self.residual, self.search = a + 8 * ld, a + 9 * ld, a + 10 * ld
+        self.preconditioned, self.image = a + 11 * ld, a + 12 * ld
+        self.preimage, self.excess = a + 13 * ld, a + 14 * ld
+        cdef Piece piece
+        cdef bint free
+        self.n_free, self.penalty_size = 0, 0
+        for slot in range(self.held.size):
+            free = self.held.norm[slot] != 0 and self.penalty.piece(
+                self.held.features[slot], self.held.w[slot], &piece)
+            if not free:
+                piece = Piece(self.held.w[slot], self.held.w[slot], 0, 0)
+            self.n_free += free
+            self.face.free[slot], self.face.curvature[slot] = free, piece.curvature
+            self.slope[slot], self.lower[slot], self.upper[slot] = (
+                piece.slope, piece.lower, piece.upper)
+            self.penalty_size += fabs(piece.slope * self.held.w[slot])
+        return self.n_free
+
+    cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,
+                     double target) except -1 nogil:
+        """Step from the face last found, until the face's share of the gap is below `target`."""
+        cdef int slot, n_stopped = 1, most_stopped = 0, n_faces = 0
+        quadratic.refresh()
+        for slot in range(self.held.size):
+            self.point[slot], self.step[slot] = self.held.w[slot], 0
+            self.descent[slot] = self.face.free[slot] * (self.held.v[slot] - self.slope[slot])
+        self.n_products = 1
+        while n_stopped and (preconditioner.is_direct or n_faces < MOST_INDIRECT_FACES):
+            preconditioner.prepare(self.face)
+            self.solve(quadratic, preconditioner, target)
+            # On a singular face the direction is a ray, and only its first obstacle has meaning.
+            n_stopped = self.advance(quadratic, 1 if preconditioner.is_singular else self.boldness)
+            most_stopped = max(most_stopped, n_stopped)
+            n_faces += 1
+        self.reached_minimum = not n_stopped
+        if self.commit(quadratic):
+            self.boldness = min(2 * self.boldness, BOLDEST)
+        else:
+            self.boldness, self.reached_minimum = max(1, most_stopped // 4), False
+        return 0
+
+    cdef int solve(self, Quadratic quadratic, Preconditioner preconditioner,
+                   double target) except -1 nogil:
+        """Solve H direction = descent, but only roughly if an obstacle is in the way."""
+        cdef int slot, n_iterations = 0, size = self.held.size
+        cdef double energy = 0, first_energy = 0, last_energy, carry, curvature, length
+        cdef bint is_shifted = quadratic.is_gram and preconditioner.excess_curvature(self.excess)
+        memcpy(self.residual, self.descent, size * sizeof(double))
+        memset(self.direction, 0, size * sizeof(double))
+        memset(self.search, 0, size * sizeof(double))
+        memset(self.preimage, 0, size * sizeof(double))
+        while n_iterations < (MOST_DIRECT_ITERATIONS if preconditioner.is_direct
+                              else MOST_ITERATIONS):
+            preconditioner.apply(self.residual, self.preconditioned)
+            last_energy, energy = energy, simd.dot(size, self.residual, self.preconditioned)
+            if not 0 < energy < INFINITY:
+                break
+            first_energy = max(first_energy, energy)
+            carry = energy / last_energy if n_iterations else 0
+            for slot in range(size):
+                self.search[slot] = self.preconditioned[slot] + carry * self.search[slot]
+            if is_shifted:
+                for slot in range(size):
+                    self.preimage[slot] = self.residual[slot] + carry * self.preimage[slot]
+                    self.image[slot] = self.preimage[slot] + self.excess[slot] * self.search[slot]
+            else:
+                quadratic.product(self.search, self.image)
+                self.n_products += 1
+                for slot in range(size):
+                    self.image[slot] = self.face.free[slot] * (
+                        self.image[slot] + self.face.curvature[slot] * self.search[slot])
+            # Along a null direction the computed curvature is rounding, of either sign.
+            curvature = max(simd.dot(size, self.search, self.image), self.rounding * (
+                self.held.length(self.search) ** 2))
+            length = energy / curvature
+            simd.axpy(size, length, self.search, self.direction)
+            simd.axpy(size, -length, self.image, self.residual)
+            n_iterations += 1
+            if self.is_solved(target):
+                break
+            if (preconditioner.is_direct or energy < 1e-3 * first_energy
+                    or n_iterations % 50 == 0) and self.list_obstacles(self.image):
+                break
+            quadratic.design.team.poll()
+        preconditioner.charge(n_iterations)
+        return 0
+
+    cdef bint is_solved(self, double target) noexcept nogil:
+        """Estimate the gap that the residual would leave, under either kind of dual point."""
+        cdef int slot
+        cdef double error, unscaled = 0, shrinkage = 0
+        cdef double slack = self.rounding * self.held.spread / 2
+        for slot in range(self.held.size):
+            error = fabs(self.residual[slot])
+            if error > slack * self.held.norm[slot]:
+                unscaled += error / self.face.curvature[slot] * error
+                shrinkage = max(shrinkage, error / fabs(self.slope[slot]))
+        return unscaled <= target or 4 * shrinkage * self.penalty_size < target
+
+    cdef inline double reach(self, int slot) noexcept nogil:
+        """The fraction of the direction that takes a coordinate to the end of its piece."""
+        cdef double d = self.direction[slot]
+        if not d:
+            return INFINITY
+        return ((self.upper[slot] if d > 0 else self.lower[slot]) - self.point[slot]) / d
+
+    cdef int list_obstacles(self, double* reaches) noexcept nogil:
+        cdef int slot, count = 0
+        cdef double end
+        for slot in range(self.held.size):
+            end = self.point[slot] + self.direction[slot]
+            if (end < self.lower[slot] or end > self.upper[slot]) and self.reach(slot) < 1:
+                reaches[count] = self.reach(slot)
+                count += 1
+        return count
+
+    cdef int advance(self, Quadratic quadratic, int most_stops) except -1 nogil:
+        """Move along the direction, and return how many coordinates stopped on the way."""
+        cdef int slot, size = self.held.size, n_stopped = 0
+        cdef int n_obstacles = self.list_obstacles(self.image)
+        cdef double fraction = 1, move, end
+        cdef double* overshoot = self.search
+        if n_obstacles >= most_stops:
+            fraction = kth_smallest(self.image, n_obstacles, most_stops - 1)
+        for slot in range(size):
+            move, overshoot[slot] = fraction * self.direction[slot], 0
+            self.descent[slot] += fraction * (self.residual[slot] - self.descent[slot])
+            if n_obstacles and self.reach(slot) <= fraction:
+                end = self.upper[slot] if self.direction[slot] > 0 else self.lower[slot]
+                overshoot[slot] = move - (end - self.point[slot])
+                self.point[slot], self.step[slot] = end, end - self.held.w[slot]
+                self.face.free[slot] = self.descent[slot] = 0
+                n_stopped += 1
+            else:
+                self.step[slot] += move
+                self.point[slot] = clip(self.held.w[slot] + self.step[slot],
+                                        self.lower[slot], self.upper[slot])
+        if n_stopped and most_stops > 1:
+            quadratic.product(overshoot, self.image)
+            self.n_products += 1
+            for slot in range(size):
+                self.descent[slot] += self.face.free[slot] * self.image[slot]
+        return n_stopped
+
+    cdef int commit(self, Quadratic quadratic) except -1 nogil:
+        """Take the step if it descends. v follows the step itself, finer than w can record it."""
+        cdef int slot, size = self.held.size
+        quadratic.product(self.step, self.image)
+        cdef double gain = 0
+        for slot in range(size):
+            gain += self.step[slot] * (
+                self.held.v[slot] - self.slope[slot]
+                - (self.image[slot] + self.face.curvature[slot] * self.step[slot]) / 2)
+        if not 0 <= gain < INFINITY:
+            return 0
+        self.held.loss -= (simd.dot(size, self.step, self.held.v)
+                           - simd.dot(size, self.step, self.image) / 2)
+        self.held.spread += self.held.length(self.step)
+        simd.axpy(size, -1, self.image, self.held.v)
+        memcpy(self.held.w, self.point, size * sizeof(double))
+        quadratic.take_last_step()
+        return 1

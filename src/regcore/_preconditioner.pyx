@@ -1,0 +1,135 @@
+"""Approximate inverses of a Newton system, H = Gram + diag(curvature), that need no Gram."""
+
+cimport cython
+from libc.string cimport memset
+
+from regcore._blas cimport cholesky
+from regcore._cost cimport blas_cost
+from regcore._isa cimport simd
+from regcore._memory cimport padded
+
+
+cdef class Preconditioner(Owner):
+    """The seam for conjugate gradients, and its simplest case: the diagonal of H.
+
+    `is_direct` says that one iteration nearly solves the system. `is_singular` and `is_regular`
+    say that H is known to be so; both may be false.
+    """
+
+    def __init__(self, WorkingSet held):
+        self.held = held
+
+    cdef double cost(self, Face face, double sweep_cost) noexcept nogil:
+        """The cost of a Newton step on this face."""
+        return 20 * sweep_cost
+
+    cdef int prepare(self, Face face) except -1 nogil:
+        self.face = face
+        return 0
+
+    cdef int apply(self, const double* residual, double* out) except -1 nogil:
+        """out = M^-1 residual on the face, and 0 off it."""
+        cdef int slot
+        for slot in range(self.held.size):
+            out[slot] = residual[slot] / (
+                self.held.norm[slot] * self.held.norm[slot] + self.face.curvature[slot]
+            ) if self.face.free[slot] else 0
+        return 0
+
+    cdef bint excess_curvature(self, double* out) noexcept nogil:
+        """If H - M is diagonal, give that diagonal: products with H then need no Gram."""
+        return False
+
+    cdef void charge(self, int n_iterations) noexcept nogil:
+        """Take note of how many iterations a solve took."""
+
+
+# Woodbury's identity cancels badly when the diagonal is far below the Gram's eigenvalues.
+cdef double LEAST_CURVATURE = 1e-8
+
+
+@cython.final
+cdef class RowFactor(Preconditioner):
+    """For faces with more features than rows: Woodbury's identity, with an n x n factor.
+
+    M = Z'Z + C, and M^-1 = C^-1 - C^-1 Z' (I + Z C^-1 Z')^-1 Z C^-1. Alpha scales all of C alike,
+    so C^-1 = unit * compliance, and Z diag(compliance) Z' changes only with the face.
+    """
+
+    def __init__(self, LocalDesign design):
+        self.design, self.held, self.is_direct = design, design.held, True
+
+    cdef double cost(self, Face face, double sweep_cost) noexcept nogil:
+        cdef double n = self.design.n_rows, changes = 0
+        cdef int slot
+        for slot in range(self.held.size):
+            changes += face.free[slot] != (self.factor != NULL and self.compliance[slot] != 0)
+        return blas_cost(n * n * (changes + n / 3)) + 4 * sweep_cost
+
+    cdef void empty(self) noexcept nogil:
+        memset(self.row_gram, 0, <size_t>self.ld * self.design.n_rows * sizeof(double))
+        memset(self.compliance, 0, self.design.n_features * sizeof(double))
+
+    cdef void keep(self) noexcept nogil:
+        """Take note that the slots have been renumbered."""
+        if self.factor:
+            self.empty()
+
+    cdef int prepare(self, Face face) except -1 nogil:
+        cdef int i, j, slot, n = self.design.n_rows, size = self.held.size
+        cdef size_t ld = padded(n)
+        if not self.factor:
+            self.ld, self.row_gram, self.factor = ld, self.doubles(ld * n), self.doubles(ld * n)
+            self.compliance = self.doubles(self.design.n_features)
+            self.work = self.doubles(self.design.n_features)
+            self.empty()
+        self.face = face
+        cdef double trace = 0, stiffest = 0, wanted
+        for slot in range(size):
+            trace += face.free[slot] * self.held.norm[slot] * self.held.norm[slot]
+        cdef double least = LEAST_CURVATURE * trace / n
+        for slot in range(size):
+            wanted = max(face.curvature[slot], least)
+            if face.free[slot] and self.compliance[slot] and wanted > stiffest:
+                stiffest, self.unit = wanted, 1 / (wanted * self.compliance[slot])
+        cdef bint fits = stiffest > 0
+        for slot in range(size):
+            if face.free[slot] and self.compliance[slot]:
+                wanted = max(face.curvature[slot], least)
+                fits &= 0.25 < self.unit * self.compliance[slot] * wanted < 4
+        if not fits:
+            self.empty()
+            self.unit = 1
+        for slot in range(size):
+            self.work[slot] = 0
+            if face.free[slot] and not self.compliance[slot]:
+                self.work[slot] = 1 / (self.unit * max(face.curvature[slot], least))
+            elif not face.free[slot]:
+                self.work[slot] = -self.compliance[slot]
+            self.compliance[slot] += self.work[slot]
+        self.design.add_row_gram(self.work, self.row_gram, self.ld)
+        for j in range(n):
+            for i in range(j, n):
+                self.factor[j * ld + i] = self.unit * self.row_gram[j * ld + i] + (i == j)
+        if not cholesky(n, self.factor, self.ld) and fits:
+            # Removals have left too much rounding behind.
+            self.empty()
+            return self.prepare(face)
+        return 0
+
+    cdef int apply(self, const double* residual, double* out) except -1 nogil:
+        cdef int i, slot, n = self.design.n_rows
+        cdef double* rows = self.design.image
+        for slot in range(self.held.size):
+            self.work[slot] = self.unit * self.compliance[slot] * residual[slot]
+        self.design.multiply(self.work, rows)
+        for i in range(n):
+            rows[i] *= self.design.root[i]
+        simd.solve_lower(n, self.factor, self.ld, 1, rows, n)
+        simd.solve_upper(n, self.factor, self.ld, rows)
+        for i in range(n):
+            rows[i] *= self.design.root[i]
+        self.design.correlate(rows, 0, out)
+        for slot in range(self.held.size):
+            out[slot] = self.work[slot] - self.unit * self.compliance[slot] * out[slot]
+        return 0

@@ -1,0 +1,39 @@
+"""The linear predictor on new data."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from regcore._matrix import Names, read_matrix
+from regcore._validation import Floats, check_finite
+
+# Other types are widened to float64 this many entries at a time.
+_BLOCK_ENTRIES = 2**16
+
+
+def read_new_rows(X: Any, n_features: int, fitted_names: Names) -> Any:
+    matrix, names = read_matrix(X)
+    if matrix.shape[1] != n_features:
+        raise ValueError(f"X has {matrix.shape[1]} features, but the fit has {n_features}")
+    if names and fitted_names and names != fitted_names:
+        found, wanted = next((a, b) for a, b in zip(names, fitted_names, strict=True) if a != b)
+        raise ValueError(f"X has column {found!r} where the fit has {wanted!r}")
+    return matrix
+
+
+def multiply(X: Any, coef: Any) -> Floats:
+    """X @ coef.T in float64, for a matrix from `read_matrix`; `coef` may be sparse if X is."""
+    if sparse.issparse(X):
+        X = X if X.format in ("csr", "csc", "coo") else X.tocsr()
+        check_finite("X", X.data)
+        product = X @ coef.T
+        return np.asarray(product.toarray() if sparse.issparse(product) else product, np.float64)
+    n_rows = len(X) if X.dtype == np.float64 else max(64, _BLOCK_ENTRIES // X.shape[1])
+    with np.errstate(invalid="ignore"):
+        blocks = [X[row : row + n_rows] @ coef.T for row in range(0, len(X), n_rows)]
+    result: Floats = np.concatenate(blocks, dtype=np.float64)
+    # A NaN or infinity in X reaches the product, even through a zero coefficient.
+    if not np.isfinite(result).all():
+        check_finite("X", X)
+    return result

@@ -1,0 +1,109 @@
+"""Proof that the features outside the working set belong there, from as little of X as possible."""
+
+cimport cython
+from libc.string cimport memcpy
+
+from regcore._design cimport Drift
+from regcore._isa cimport simd
+from regcore._select cimport kth_smallest
+
+
+@cython.final
+cdef class Screen(Owner):
+    """Keeps an interval around the gradient of each outside feature.
+
+    When the residual moves, Cauchy-Schwarz widens every interval without reading X. Only features
+    whose interval reaches past their threshold are doubtful, and only those are estimated anew, at
+    ever finer levels. Held features have a zero interval and norm, and so are never doubtful.
+    """
+
+    def __init__(self, Design design, Penalty penalty):
+        cdef int j, p = design.n_features
+        self.design, self.penalty = design, penalty
+        self.norm = <double*>memcpy(self.doubles(p), design.norm, p * sizeof(double))
+        self.box = Enclosure(design.first_gradient, self.zeros(p), self.norm, penalty.rise,
+                             penalty.fall)
+        self.doubtful = <int*>self.allocate(p * sizeof(int))
+        self.scores = self.doubles(2 * <size_t>p)
+        for j in range(p):
+            self.n_outside += self.norm[j] != 0
+
+    cdef inline double pressure(self, int feature, double radius) noexcept nogil:
+        return pressure(self.penalty, feature, self.box.centre[feature], radius)
+
+    cdef void close(self, int feature) noexcept nogil:
+        self.n_outside -= self.norm[feature] != 0
+        self.norm[feature] = self.box.centre[feature] = self.box.radius[feature] = 0
+
+    cdef void reopen(self, int feature) noexcept nogil:
+        self.norm[feature] = self.design.norm[feature]
+        self.n_outside += self.norm[feature] != 0
+        self.box.radius[feature] = self.norm[feature] * self.residual_length
+
+    cdef double scan(self, double alpha) except -1 nogil:
+        """List the doubtful features at the design's residual.
+
+        Returns the factor by which that residual must shrink to leave them all at rest.
+        """
+        cdef int k, level, p = self.design.n_features
+        cdef Drift drift = self.design.drift()
+        cdef bint is_exact = True
+        self.residual_length = drift.new_length
+        self.n_doubtful = simd.sift(p, self.box, drift.carry, drift.distance, alpha, self.doubtful)
+        for k in range(self.n_doubtful):
+            if self.box.radius[self.doubtful[k]]:
+                is_exact = False
+                break
+        # The exact level is left out if there are others: what they cannot clear is admitted.
+        for level in range(0 if is_exact else max(1, self.design.n_levels() - 1)):
+            if self.n_doubtful:
+                self.design.estimate(level, self.n_doubtful, self.doubtful, self.box)
+                self.n_doubtful = simd.sift(p, self.box, 1, 0, alpha, self.doubtful)
+        cdef double most = alpha
+        for k in range(self.n_doubtful):
+            most = max(most, self.pressure(self.doubtful[k], self.box.radius[self.doubtful[k]]))
+        return alpha / most if self.n_doubtful else 1
+
+    cdef int scan_exactly(self) except -1 nogil:
+        """Shrink every interval to a point."""
+        cdef int j
+        self.n_doubtful = 0
+        for j in range(self.design.n_features):
+            if self.box.radius[j]:
+                self.doubtful[self.n_doubtful] = j
+                self.n_doubtful += 1
+        if self.n_doubtful:
+            self.design.estimate(self.design.n_levels() - 1, self.n_doubtful, self.doubtful, self.box)
+        self.n_doubtful = 0
+        return 0
+
+    cdef void predict(self, double alpha) noexcept nogil:
+        """List the features that the last scan suggests will move at a new alpha."""
+        cdef int j, k
+        cdef int count = simd.sift(self.design.n_features, self.box, 1, 0, alpha, self.doubtful)
+        self.n_doubtful = 0
+        for k in range(count):
+            j = self.doubtful[self.n_doubtful] = self.doubtful[k]
+            self.n_doubtful += self.pressure(j, 0) > alpha
+
+    cdef bint shortlist(self, double alpha, int limit) noexcept nogil:
+        """Cut the list to the features that promise the most descent. Return whether it was cut."""
+        cdef int j, k, count = self.n_doubtful
+        cdef double* scores = self.scores
+        if count <= limit:
+            return False
+        for k in range(count):
+            j = self.doubtful[k]
+            scores[k] = scores[count + k] = (alpha - self.pressure(j, self.box.radius[j])) / max(
+                self.penalty.rise[j], self.penalty.fall[j]) / self.norm[j]
+        cdef double cutoff = kth_smallest(scores + count, count, limit - 1)
+        cdef int n_ties = limit
+        for k in range(count):
+            n_ties -= scores[k] < cutoff
+        self.n_doubtful = 0
+        for k in range(count):
+            n_ties -= scores[k] == cutoff
+            if scores[k] < cutoff or (scores[k] == cutoff and n_ties >= 0):
+                self.doubtful[self.n_doubtful] = self.doubtful[k]
+                self.n_doubtful += 1
+        return True

@@ -1,0 +1,336 @@
+/* The vector kernels. Compiled once per instruction set, with KERNEL_TABLE naming the result. */
+#include "kernels.h"
+
+#include <math.h>
+
+#if defined(__AVX512F__)
+#define LANES 8
+#elif defined(__AVX2__)
+#define LANES 4
+#else
+#define LANES 2
+#endif
+
+/* Inlined with constant flags, one body becomes a specialised loop per case. */
+#define TEMPLATE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+#define SIMD _Pragma("omp simd")
+
+typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+#define VEC(pointer) (*(vec *)(pointer))
+
+TEMPLATE int least(int a, int b) { return a < b ? a : b; }
+
+TEMPLATE double total(vec v) {
+    UNROLL for (int half = LANES / 2; half; half /= 2)
+        UNROLL for (int k = 0; k < half; k++) v[k] += v[k + half];
+    return v[0];
+}
+
+/* ---- Vectors and panels ---- */
+
+static double dot(int n, const double *x, const double *y) {
+    vec sum[4] = {0};
+    int i = 0;
+    for (; i + 4 * LANES <= n; i += 4 * LANES)
+        UNROLL for (int k = 0; k < 4; k++) sum[k] += VEC(x + i + k * LANES) * VEC(y + i + k * LANES);
+    for (; i + LANES <= n; i += LANES) sum[0] += VEC(x + i) * VEC(y + i);
+    double result = total((sum[0] + sum[1]) + (sum[2] + sum[3]));
+    for (; i < n; i++) result += x[i] * y[i];
+    return result;
+}
+
+static double weighted_square(int n, const double *weights, const double *x) {
+    double sum = 0;
+    _Pragma("omp simd reduction(+ : sum)")
+    for (int i = 0; i < n; i++) sum += weights[i] * x[i] * x[i];
+    return sum;
+}
+
+static void axpy(int n, double a, const double *x, double *y) {
+    SIMD for (int i = 0; i < n; i++) y[i] += a * x[i];
+}
+
+static void dots(int n, int count, const double *A, ptrdiff_t ld, const double *x, double *out) {
+    int k = 0;
+    for (; k + 4 <= count; k += 4, A += 4 * ld) {
+        vec sum[4] = {0};
+        int i = 0;
+        for (; i + LANES <= n; i += LANES)
+            UNROLL for (int c = 0; c < 4; c++) sum[c] += VEC(A + c * ld + i) * VEC(x + i);
+        double result[4];
+        UNROLL for (int c = 0; c < 4; c++) result[c] = total(sum[c]);
+        for (; i < n; i++)
+            UNROLL for (int c = 0; c < 4; c++) result[c] += A[c * ld + i] * x[i];
+        UNROLL for (int c = 0; c < 4; c++) out[k + c] = result[c];
+    }
+    for (; k < count; k++, A += ld) out[k] = dot(n, A, x);
+}
+
+static void combine(int n, int count, const double *A, ptrdiff_t ld, const double *c, double *out) {
+    const double *x[4];
+    double a[4];
+    int held = 0;
+    for (int k = 0; k < count; k++) {
+        x[held] = A + k * ld;
+        a[held] = c[k];
+        held += c[k] != 0;
+        if (held < 4) continue;
+        const double *x0 = x[0], *x1 = x[1], *x2 = x[2], *x3 = x[3];
+        const double a0 = a[0], a1 = a[1], a2 = a[2], a3 = a[3];
+        SIMD for (int i = 0; i < n; i++) out[i] += a0 * x0[i] + a1 * x1[i] + a2 * x2[i] + a3 * x3[i];
+        held = 0;
+    }
+    while (held--) axpy(n, a[held], x[held], out);
+}
+
+static void rotate(int n, double c, double s, double *x, double *y) {
+    SIMD for (int i = 0; i < n; i++) {
+        const double a = x[i], b = y[i];
+        x[i] = c * a + s * b;
+        y[i] = c * b - s * a;
+    }
+}
+
+/* ---- Triangular solves ----
+   BLAS repacks the whole triangle for each call, which dwarfs the work on a few right-hand sides. */
+
+/* Eliminate the first four of n unknowns from `count` right-hand sides. */
+TEMPLATE void eliminate(int n, const double *L, ptrdiff_t ld, int count, double *B, ptrdiff_t ldb) {
+    double x[4][4];
+    UNROLL for (int c = 0; c < 4; c++) {
+        const double inverse = 1 / L[c * ld + c];
+        UNROLL for (int r = 0; r < count; r++) {
+            double value = B[r * ldb + c];
+            UNROLL for (int k = 0; k < c; k++) value -= L[k * ld + c] * x[r][k];
+            B[r * ldb + c] = x[r][c] = value * inverse;
+        }
+    }
+    SIMD for (int i = 4; i < n; i++) {
+        const double l0 = L[i], l1 = L[ld + i], l2 = L[2 * ld + i], l3 = L[3 * ld + i];
+        UNROLL for (int r = 0; r < count; r++)
+            B[r * ldb + i] = B[r * ldb + i] - l0 * x[r][0] - l1 * x[r][1] - l2 * x[r][2] - l3 * x[r][3];
+    }
+}
+
+static void solve_lower(int n, const double *L, ptrdiff_t ld, int count, double *B, ptrdiff_t ldb) {
+    int j = 0;
+    for (; j + 4 <= n; j += 4) {
+        int r = 0;
+        for (; r + 4 <= count; r += 4) eliminate(n - j, L + j * ld + j, ld, 4, B + r * ldb + j, ldb);
+        for (; r < count; r++) eliminate(n - j, L + j * ld + j, ld, 1, B + r * ldb + j, ldb);
+    }
+    for (; j < n; j++)
+        for (double *x = B; x < B + count * ldb; x += ldb) {
+            x[j] /= L[j * ld + j];
+            for (int i = j + 1; i < n; i++) x[i] -= L[j * ld + i] * x[j];
+        }
+}
+
+static void solve_upper(int n, const double *L, ptrdiff_t ld, double *x) {
+    for (int stop = n; stop > 0; stop -= 4) {
+        const int start = stop - least(stop, 4);
+        double known[4];
+        dots(n - stop, stop - start, L + start * ld + stop, ld, x + stop, known);
+        for (int j = stop - 1; j >= start; j--) {
+            double value = x[j] - known[j - start];
+            for (int i = stop - 1; i > j; i--) value -= L[j * ld + i] * x[i];
+            x[j] = value * (1 / L[j * ld + j]);
+        }
+    }
+}
+
+/* ---- Reading the user's matrix ---- */
+
+TEMPLATE double entry(const void *data, ptrdiff_t index, int single) {
+    return single ? ((const float *)data)[index] : ((const double *)data)[index];
+}
+
+TEMPLATE int feature(Block block, int k) {
+    return block.features ? block.features[k] : block.first + k;
+}
+
+TEMPLATE void add_rows(Matrix X, Block block, int row, int count, const double *shift,
+                       const double *weights, const double *residual, Moments out, int single,
+                       int all) {
+    double s[4], t[4];
+    UNROLL for (int r = 0; r < count; r++) s[r] = weights[row + r], t[r] = residual[row + r];
+    SIMD for (int j = block.first; j < block.first + block.n_columns; j++) {
+        double cross = 0, sum = 0, squares = 0, magnitude = 0;
+        UNROLL for (int r = 0; r < count; r++) {
+            const double d = entry(X.data, (row + r) * X.stride + j, single) - shift[j];
+            cross += t[r] * d;
+            sum += s[r] * d;
+            squares += s[r] * d * d;
+            magnitude += fabs(s[r] * d);
+        }
+        out.cross[j] += cross;
+        if (all) out.sum[j] += sum, out.squares[j] += squares, out.magnitude[j] += magnitude;
+    }
+}
+
+TEMPLATE void add_column(Matrix X, Block block, int j, double shift, const double *weights,
+                         const double *residual, Moments out, int single, int all) {
+    double cross = 0, sum = 0, squares = 0, magnitude = 0;
+    _Pragma("omp simd reduction(+ : cross, sum, squares, magnitude)")
+    for (int i = block.row; i < block.row + block.n_rows; i++) {
+        const double d = entry(X.data, j * X.stride + i, single) - shift;
+        cross += residual[i] * d;
+        if (all) {
+            sum += weights[i] * d;
+            squares += weights[i] * d * d;
+            magnitude += fabs(weights[i] * d);
+        }
+    }
+    out.cross[j] += cross;
+    if (all) out.sum[j] += sum, out.squares[j] += squares, out.magnitude[j] += magnitude;
+}
+
+TEMPLATE void add_block(Matrix X, Block block, const double *shift, const double *weights,
+                        const double *residual, Moments out, int single, int all) {
+    if (!X.row_major) {
+        for (int k = 0; k < block.n_columns; k++) {
+            const int j = feature(block, k);
+            add_column(X, block, j, shift[j], weights, residual, out, single, all);
+        }
+        return;
+    }
+    int row = block.row;
+    const int stop = row + block.n_rows;
+    for (; row + 4 <= stop; row += 4)
+        add_rows(X, block, row, 4, shift, weights, residual, out, single, all);
+    for (; row < stop; row++) add_rows(X, block, row, 1, shift, weights, residual, out, single, all);
+}
+
+static void moments(const Matrix *X, Block block, const double *shift, const double *weights,
+                    const double *residual, Moments out) {
+    if (X->single && out.sum) add_block(*X, block, shift, weights, residual, out, 1, 1);
+    else if (X->single) add_block(*X, block, shift, weights, residual, out, 1, 0);
+    else if (out.sum) add_block(*X, block, shift, weights, residual, out, 0, 1);
+    else add_block(*X, block, shift, weights, residual, out, 0, 0);
+}
+
+TEMPLATE void pack_by_rows(Matrix X, Block block, const double *centre, const double *gain,
+                           const double *root, double *out, ptrdiff_t ld, int single) {
+    for (int i = block.row; i < block.row + block.n_rows; i++, out += ld) {
+        const double weight = root ? root[i] : 1;
+        SIMD for (int k = 0; k < block.n_columns; k++) {
+            const int j = feature(block, k);
+            out[k] = (entry(X.data, i * X.stride + j, single) - centre[j]) * gain[j] * weight;
+        }
+    }
+}
+
+/* Pack `count` rows from the block's row `start` on, into columns. */
+TEMPLATE void pack_strip(Matrix X, Block block, int start, int count, const double *centre,
+                         const double *gain, const double *root, double *out, ptrdiff_t ld,
+                         int single, int from_rows) {
+    const int row = block.row + start;
+    for (int k = 0; k < block.n_columns; k++) {
+        const int j = feature(block, k);
+        const double shift = centre[j], factor = gain[j];
+        double *column = out + k * ld + start;
+        /* The hardware does not prefetch across rows that lie pages apart. */
+        if (from_rows && (block.features || k % 8 == 0))
+            UNROLL for (int i = row + count; i < row + 2 * count; i++)
+                __builtin_prefetch((const char *)X.data + (i * X.stride + j) * (single ? 4 : 8));
+        SIMD for (int i = 0; i < count; i++) {
+            const ptrdiff_t index = from_rows ? (row + i) * X.stride + j : j * X.stride + row + i;
+            column[i] = (entry(X.data, index, single) - shift) * factor * (root ? root[row + i] : 1);
+        }
+    }
+}
+
+TEMPLATE void pack_block(Matrix X, Block block, const double *centre, const double *gain,
+                         const double *root, double *out, ptrdiff_t ld, int row_major, int single) {
+    if (row_major) {
+        pack_by_rows(X, block, centre, gain, root, out, ld, single);
+    } else if (!X.row_major) {
+        pack_strip(X, block, 0, block.n_rows, centre, gain, root, out, ld, single, 0);
+    } else {
+        int i = 0;
+        for (; i + 8 <= block.n_rows; i += 8)
+            pack_strip(X, block, i, 8, centre, gain, root, out, ld, single, 1);
+        for (; i < block.n_rows; i++) pack_strip(X, block, i, 1, centre, gain, root, out, ld, single, 1);
+    }
+}
+
+static void pack(const Matrix *X, Block block, const double *centre, const double *gain,
+                 const double *root, double *out, ptrdiff_t ld, int row_major) {
+    if (X->single) pack_block(*X, block, centre, gain, root, out, ld, row_major, 1);
+    else pack_block(*X, block, centre, gain, root, out, ld, row_major, 0);
+}
+
+/* ---- Screening ---- */
+
+static double quantise(int n, const double *x, int8_t *high, int8_t *low, double *low_norm) {
+    double largest = 0;
+    _Pragma("omp simd reduction(max : largest)")
+    for (int i = 0; i < n; i++) largest = fabs(x[i]) > largest ? fabs(x[i]) : largest;
+    const double step = largest / (127 * 256), scale = largest > 0 ? 1 / step : 0;
+    double squares = 0;
+    for (int start = 0; start < n; start += 1 << 16) {
+        int part = 0;
+        for (int i = start; i < start + least(n - start, 1 << 16); i++) {
+            /* The bias makes truncation round to nearest, and leaves `low` in [-128, 127]. */
+            const int biased = (int)(x[i] * scale + (32768 + 128.5));
+            const int fine = (biased & 255) - 128;
+            high[i] = (int8_t)((biased >> 8) - 128);
+            low[i] = (int8_t)fine;
+            part += fine * fine;
+        }
+        squares += part;
+    }
+    *low_norm = sqrt(squares);
+    return step;
+}
+
+TEMPLATE void byte_panel(int n, int count, const int *features, const int8_t *Q, const int16_t *r,
+                         double *out) {
+    UNROLL for (int c = 0; c < count; c++) out[c] = 0;
+    /* 512 products of a byte and a short cannot overflow an int. */
+    for (int start = 0; start < n; start += 512) {
+        const int length = (least(n - start, 512) + BYTE_RUN - 1) / BYTE_RUN * BYTE_RUN;
+        const int8_t *q[4];
+        int sum[4] = {0};
+        UNROLL for (int c = 0; c < count; c++) q[c] = Q + (ptrdiff_t)features[c] * n + start;
+        _Pragma("omp simd reduction(+ : sum[:4]) simdlen(32)")
+        for (int i = 0; i < length; i++)
+            UNROLL for (int c = 0; c < count; c++) sum[c] += (int16_t)q[c][i] * r[start + i];
+        UNROLL for (int c = 0; c < count; c++) out[c] += sum[c];
+    }
+}
+
+static void byte_dots(int n, int count, const int *features, const int8_t *Q, const int16_t *r,
+                      double *out) {
+    int k = 0;
+    for (; k + 4 <= count; k += 4) byte_panel(n, 4, features + k, Q, r, out + k);
+    for (; k < count; k++) byte_panel(n, 1, features + k, Q, r, out + k);
+}
+
+static int sift(int count, Enclosure box, double carry, double distance, double alpha, int *out) {
+    enum { RUN = 32 };
+    const double stretch = fabs(carry);
+    int found = 0;
+    for (int start = 0; start < count; start += RUN) {
+        const int length = least(count - start, RUN);
+        uint64_t doubtful = 0;
+        _Pragma("omp simd reduction(| : doubtful)")
+        for (int64_t k = 0; k < length; k++) {
+            const int64_t j = start + k;
+            const double centre = carry * box.centre[j];
+            const double radius = stretch * box.radius[j] + distance * box.norm[j];
+            box.centre[j] = centre;
+            box.radius[j] = radius;
+            const double up = (radius + centre) * box.rise[j], down = (radius - centre) * box.fall[j];
+            doubtful |= (uint64_t)((up > down ? up : down) > alpha) << k;
+        }
+        for (; doubtful; doubtful &= doubtful - 1) out[found++] = start + __builtin_ctzll(doubtful);
+    }
+    return found;
+}
+
+const Kernels KERNEL_TABLE = {
+    dot, weighted_square, axpy, dots, combine, rotate, solve_lower, solve_upper,
+    moments, pack, quantise, byte_dots, sift,
+};

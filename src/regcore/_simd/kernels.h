@@ -1,0 +1,75 @@
+/* The vector kernels, as one table of functions per instruction set. */
+#ifndef REGCORE_KERNELS_H
+#define REGCORE_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The user's dense matrix, read in place. */
+typedef struct {
+    const void *data;
+    ptrdiff_t stride; /* elements between rows if row_major, else between columns */
+    int row_major;
+    int single;       /* float32 rather than float64 */
+} Matrix;
+
+/* Rows [row, row + n_rows) of some columns: features[k], or first + k if features is NULL. */
+typedef struct {
+    int row, n_rows;
+    const int *features;
+    int first, n_columns;
+} Block;
+
+/* Per feature, sums over rows of d = x - shift. With `sum` NULL only `cross` is formed. */
+typedef struct {
+    double *cross;     /* residual * d */
+    double *sum;       /* weight * d */
+    double *squares;   /* weight * d^2 */
+    double *magnitude; /* weight * |d| */
+} Moments;
+
+/* Per feature, an interval that holds the gradient, and its exchange rates to alpha. */
+typedef struct {
+    double *centre, *radius;
+    const double *norm, *rise, *fall;
+} Enclosure;
+
+/* Byte columns are read in runs of this length: pad their storage, and zero-pad the residual. */
+enum { BYTE_RUN = 32 };
+
+typedef struct {
+    double (*dot)(int n, const double *x, const double *y);
+    /* sum_i weights[i] x[i]^2 */
+    double (*weighted_square)(int n, const double *weights, const double *x);
+    /* y += a x */
+    void (*axpy)(int n, double a, const double *x, double *y);
+    /* out[k] = A_k . x, where A_k = A + k ld */
+    void (*dots)(int n, int count, const double *A, ptrdiff_t ld, const double *x, double *out);
+    /* out += sum_k c[k] A_k, skipping zero c[k] */
+    void (*combine)(int n, int count, const double *A, ptrdiff_t ld, const double *c, double *out);
+    /* (x, y) = (c x + s y, c y - s x) */
+    void (*rotate)(int n, double c, double s, double *x, double *y);
+    /* B_k = L^-1 B_k, for a lower triangular, column-major L */
+    void (*solve_lower)(int n, const double *L, ptrdiff_t ld, int count, double *B, ptrdiff_t ldb);
+    /* x = L^-T x */
+    void (*solve_upper)(int n, const double *L, ptrdiff_t ld, double *x);
+    /* Add a block's sums to `out`. A row-major block must be a run of columns. */
+    void (*moments)(const Matrix *X, Block block, const double *shift, const double *weights,
+                    const double *residual, Moments out);
+    /* Copy (x - centre) * gain * root to `out`, row-major only if X is too. `root` may be NULL. */
+    void (*pack)(const Matrix *X, Block block, const double *centre, const double *gain,
+                 const double *root, double *out, ptrdiff_t ld, int row_major);
+    /* Round x to step * (256 high + low). Returns step, and sets the 2-norm of low. */
+    double (*quantise)(int n, const double *x, int8_t *high, int8_t *low, double *low_norm);
+    /* out[k] = (column features[k] of Q) . r, exactly */
+    void (*byte_dots)(int n, int count, const int *features, const int8_t *Q, const int16_t *r,
+                      double *out);
+    /* Scale the intervals by `carry`, widen them by norm * distance, and list the features whose
+       pressure, max((radius + centre) rise, (radius - centre) fall), exceeds alpha. */
+    int (*sift)(int count, Enclosure box, double carry, double distance, double alpha, int *out);
+} Kernels;
+
+/* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */
+const Kernels *regcore_kernels(const char *name);
+
+#endif

@@ -1,0 +1,359 @@
+"""A sparse matrix in compressed columns, centred and scaled implicitly."""
+
+cimport cython
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from regcore._cost cimport gather_cost, stream_cost
+from regcore._isa cimport Block, Enclosure, simd
+from regcore._local cimport LocalDesign
+from regcore._memory cimport reserve
+from regcore._row_lists cimport Column, RowLists
+
+# Implicit centring loses mean^2 / variance times the rounding. Past this ratio a column is nearly
+# full, and is stored again with its mean taken off.
+cdef double LARGEST_IMPLICIT_MEAN = 16
+
+# Beside its entries, visiting a column costs as much as this many.
+cdef double COLUMN_OVERHEAD = 16
+
+
+cdef struct Sums:
+    double cross
+    double sum
+    double squares
+    double magnitude
+
+
+cdef struct Job:
+    void* design
+    const double* vector
+    double vector_sum
+    double* out
+    const int* features
+    int first
+    int ld
+    int n_parts
+    Enclosure box
+    Sums* sums
+
+
+@cython.final
+cdef class SparseDesign(LocalDesign):
+    """Columns must have float64 values, and int32 rows in increasing order.
+
+    z_j = gain_j * (stored column - lag_j): `lag` is the part of the centre still to be taken off.
+    """
+
+    cdef object arrays
+    cdef Column* columns
+    cdef Column* held_columns
+    cdef Py_ssize_t* entries_before
+    cdef double* lag
+    cdef int* all_rows
+    cdef RowLists row_lists
+    # In a series of moves, the true residual is residual + pending * weights.
+    cdef double pending
+
+    def __init__(self, int n_rows, const double[::1] values, const int[::1] rows,
+                 const int64_t[::1] starts, y, weights, loss, team, bint fit_intercept,
+                 bint standardize):
+        cdef int j, p = starts.shape[0] - 1
+        LocalDesign.__init__(self, n_rows, p, loss, team, fit_intercept, standardize)
+        self.start(y, weights)
+        self.rounding *= 4
+        self.arrays, self.row_lists = (values, rows), RowLists()
+        self.columns = <Column*>self.allocate(p * sizeof(Column))
+        self.held_columns = <Column*>self.allocate(p * sizeof(Column))
+        self.entries_before = <Py_ssize_t*>self.allocate((p + <size_t>1) * sizeof(Py_ssize_t))
+        self.entries_before[0] = 0
+        self.lag = self.doubles(p)
+        cdef const int* first_row = &rows[0] if starts[p] else NULL
+        cdef const double* first_value = &values[0] if starts[p] else NULL
+        for j in range(p):
+            self.columns[j] = Column(first_row + starts[j], first_value + starts[j],
+                                     starts[j + 1] - starts[j])
+        self.describe_columns(starts[p])
+
+    cdef int describe_columns(self, double n_entries) except -1:
+        cdef int j
+        cdef Job job
+        job.design, job.sums = <void*>self, <Sums*>self.allocate(self.n_features * sizeof(Sums))
+        with nogil:
+            self.team.run(sums_task, &job, self.n_features, gather_cost(2 * n_entries))
+        cdef Sums sums
+        cdef Column shifted
+        cdef double shift, residual_sum = self.total(self.residual)
+        for j in range(self.n_features):
+            sums, shift = job.sums[j], 0
+            if sums.sum * sums.sum > LARGEST_IMPLICIT_MEAN * (sums.squares - sums.sum * sums.sum):
+                shift = sums.sum
+                shifted = self.subtract(self.columns[j], shift)
+                sums = self.sums(shifted)
+                if self.centred:
+                    self.columns[j] = shifted
+                else:
+                    self.release(shifted.values)
+            self.describe(j, shift, sums.sum, sums.squares, sums.magnitude)
+            self.lag[j] = sums.sum if self.centred else 0
+            self.first_gradient[j] = self.gain[j] * (
+                sums.cross + (-sums.sum if self.centred else shift) * residual_sum)
+        self.release(job.sums)
+        return 0
+
+    cdef Column subtract(self, Column column, double shift) except *:
+        cdef int i, n = self.n_rows
+        if not self.all_rows:
+            self.all_rows = self.ints(n)
+            for i in range(n):
+                self.all_rows[i] = i
+        cdef double* values = self.zeros(n)
+        for i in range(column.count):
+            values[column.rows[i]] = column.values[i]
+        for i in range(n):
+            values[i] -= shift
+        return Column(self.all_rows, values, n)
+
+    cdef inline Sums sums(self, Column column) noexcept nogil:
+        cdef Sums out = Sums(0, 0, 0, 0)
+        cdef int k
+        cdef double x, weighted
+        for k in range(column.count):
+            x = column.values[k]
+            weighted = x * self.weights[0 if self.uniform else column.rows[k]]
+            out.cross += x * self.residual[column.rows[k]]
+            out.sum += weighted
+            out.squares += weighted * x
+            out.magnitude += fabs(weighted)
+        return out
+
+    cdef double total(self, const double* vector) noexcept nogil:
+        cdef double result = 0
+        cdef int i
+        for i in range(self.n_rows):
+            result += vector[i]
+        return result
+
+    cdef inline double product(self, int j, const double* vector, double vector_sum) noexcept nogil:
+        return self.gain[j] * (dot(self.columns[j], vector) - self.lag[j] * vector_sum)
+
+    cdef int estimate(self, int level, int count, const int* features,
+                      Enclosure box) except -1 nogil:
+        cdef int k
+        cdef double entries = COLUMN_OVERHEAD * count
+        for k in range(count):
+            entries += self.columns[features[k]].count
+        cdef Job job
+        job.design, job.features, job.box = <void*>self, features, box
+        job.vector_sum = self.total(self.residual)
+        return self.team.run(estimate_task, &job, count, gather_cost(entries))
+
+    # ---- The held columns
+
+    cdef int hold(self, int first) except -1 nogil:
+        cdef int slot
+        for slot in range(first, self.held.size):
+            self.held_columns[slot] = self.columns[self.held.features[slot]]
+            self.entries_before[slot + 1] = self.entries_before[slot] + self.held_columns[slot].count
+        return 0
+
+    cdef int keep(self, int count, const int* slots) except -1 nogil:
+        self.row_lists.clear()
+        return self.hold(0)
+
+    cdef double cost_from(self, int first) noexcept nogil:
+        return gather_cost(self.entries_before[self.held.size] - self.entries_before[first]
+                           + COLUMN_OVERHEAD * (self.held.size - first))
+
+    cdef double pass_cost(self) noexcept nogil:
+        return self.cost_from(0)
+
+    cdef int split(self, int first, int part, int n_parts) noexcept nogil:
+        """Where a part of the slots from `first` on begins, if the parts have equal entries."""
+        cdef int middle, last = self.held.size
+        cdef double before = self.entries_before[first]
+        cdef double wanted = before + (self.entries_before[last] - before) * part / n_parts
+        if part == n_parts:
+            return last
+        while first < last:
+            middle = first + (last - first) // 2
+            if self.entries_before[middle] < wanted:
+                first = middle + 1
+            else:
+                last = middle
+        return first
+
+    cdef double column_gradient(self, int slot) noexcept nogil:
+        return self.product(self.held.features[slot], self.residual, -self.pending)
+
+    cdef void column_move(self, int slot, double step) noexcept nogil:
+        cdef int k, j = self.held.features[slot]
+        cdef Column column = self.columns[j]
+        step *= self.gain[j]
+        self.pending += step * self.lag[j]
+        if self.uniform:
+            scatter(column, -step * self.weights[0], self.residual)
+        else:
+            for k in range(column.count):
+                self.residual[column.rows[k]] -= (
+                    step * self.weights[column.rows[k]] * column.values[k])
+
+    cdef void end_moves(self) noexcept nogil:
+        simd.axpy(self.n_rows, self.pending, self.weights, self.residual)
+        self.pending = 0
+
+    cdef int multiply(self, const double* w, double* out) except -1 nogil:
+        cdef int part
+        cdef Job job
+        job.design, job.vector, job.out = <void*>self, w, out
+        job.n_parts = self.team.parts(self.pass_cost() - stream_cost(4.0 * self.n_rows))
+        cdef double* parts = reserve(self, &self.partials, (job.n_parts - 1) * <size_t>self.n_rows)
+        self.team.run(multiply_task, &job, job.n_parts, self.pass_cost())
+        for part in range(job.n_parts - 1):
+            simd.axpy(self.n_rows, 1, parts + part * <size_t>self.n_rows, out)
+        return 0
+
+    cdef void multiply_part(self, Job* job, int part) noexcept nogil:
+        cdef double* out = self.partials.data + (part - 1) * <size_t>self.n_rows if part else job.out
+        cdef int i, j, slot, start = self.split(0, part, job.n_parts)
+        cdef int stop = self.split(0, part + 1, job.n_parts)
+        cdef double constant = 0
+        for slot in range(start, stop):
+            j = self.held.features[slot]
+            constant -= job.vector[slot] * self.gain[j] * self.lag[j]
+        for i in range(self.n_rows):
+            out[i] = constant
+        for slot in range(start, stop):
+            if job.vector[slot]:
+                j = self.held.features[slot]
+                scatter(self.columns[j], job.vector[slot] * self.gain[j], out)
+
+    cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil:
+        cdef Job job
+        job.design, job.vector, job.out, job.first = <void*>self, vector, out, first
+        job.vector_sum = self.total(vector)
+        job.n_parts = 4 * self.team.parts(self.cost_from(first))
+        return self.team.run(correlate_task, &job, job.n_parts, self.cost_from(first))
+
+    cdef void correlate_parts(self, Job* job, int start, int stop) noexcept nogil:
+        cdef int slot
+        for slot in range(self.split(job.first, start, job.n_parts),
+                          self.split(job.first, stop, job.n_parts)):
+            job.out[slot] = self.product(self.held.features[slot], job.vector, job.vector_sum)
+
+    cdef void fill(self, Block block, const double* root, double* out) noexcept nogil:
+        cdef int i, j, k, entry
+        cdef Column column
+        for k in range(block.n_columns):
+            j = block.features[k]
+            column = self.columns[j]
+            for i in range(block.n_rows):
+                out[i] = -self.lag[j] * self.gain[j]
+            for entry in range(entries_above(column, block.row),
+                               entries_above(column, block.row + block.n_rows)):
+                out[column.rows[entry] - block.row] = (
+                    (column.values[entry] - self.lag[j]) * self.gain[j])
+            for i in range(block.n_rows if root else 0):
+                out[i] *= root[block.row + i]
+            out += block.n_rows
+
+    # ---- The Gram: by nonzero products, unless the held columns are dense enough for BLAS
+
+    cdef double products_cost(self, int first) noexcept nogil:
+        cdef double size = self.held.size, old = self.entries_before[first]
+        cdef double entries = self.entries_before[self.held.size]
+        cdef double products = (entries * entries - old * old) / (2.0 * self.n_rows)
+        cdef double unlisted = entries - self.entries_before[self.row_lists.n_columns]
+        if first == size:
+            return 0
+        return gather_cost(1.5 * products + 20 * (entries - old) + 10 * unlisted
+                           + 2 * size * (size - first))
+
+    cdef double gram_cost(self, int first) noexcept nogil:
+        return min(self.products_cost(first), 2 * LocalDesign.gram_cost(self, first))
+
+    cdef int gram(self, int first, double* out, int ld) except -1 nogil:
+        cdef double cost = self.products_cost(first)
+        if cost > self.gram_cost(first):
+            return LocalDesign.gram(self, first, out, ld)
+        self.row_lists.extend(self.n_rows, self.held.size, self.held_columns)
+        cdef Job job
+        job.design, job.first, job.out, job.ld = <void*>self, first, out, ld
+        return self.team.run(gram_task, &job, self.held.size - first, cost)
+
+    cdef void gram_row(self, int slot, double* out) noexcept nogil:
+        cdef int other, k, j = self.held.features[slot]
+        memset(out, 0, (slot + 1) * sizeof(double))
+        self.row_lists.add_products(slot, self.columns[j], self.weights, out)
+        for other in range(slot + 1):
+            k = self.held.features[other]
+            out[other] = (out[other] - self.lag[j] * self.lag[k]) * self.gain[j] * self.gain[k]
+
+
+cdef inline double dot(Column column, const double* vector) noexcept nogil:
+    cdef const int* rows = column.rows
+    cdef const double* x = column.values
+    cdef double a = 0, b = 0, c = 0, d = 0
+    cdef Py_ssize_t k = 0
+    while k + 4 <= column.count:
+        a += x[k] * vector[rows[k]]
+        b += x[k + 1] * vector[rows[k + 1]]
+        c += x[k + 2] * vector[rows[k + 2]]
+        d += x[k + 3] * vector[rows[k + 3]]
+        k += 4
+    while k < column.count:
+        a += x[k] * vector[rows[k]]
+        k += 1
+    return (a + b) + (c + d)
+
+
+cdef inline void scatter(Column column, double scale, double* out) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(column.count):
+        out[column.rows[k]] += scale * column.values[k]
+
+
+cdef int entries_above(Column column, int row) noexcept nogil:
+    cdef int middle, first = 0, last = column.count
+    while first < last:
+        middle = first + (last - first) // 2
+        if column.rows[middle] < row:
+            first = middle + 1
+        else:
+            last = middle
+    return first
+
+
+cdef void sums_task(void* context, int start, int stop, int worker) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int j
+    for j in range(start, stop):
+        job.sums[j] = (<SparseDesign>job.design).sums((<SparseDesign>job.design).columns[j])
+
+
+cdef void estimate_task(void* context, int start, int stop, int worker) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int j, k
+    for k in range(start, stop):
+        j = job.features[k]
+        job.box.centre[j] = (<SparseDesign>job.design).product(
+            j, (<SparseDesign>job.design).residual, job.vector_sum)
+        job.box.radius[j] = 0
+
+
+cdef void multiply_task(void* job, int start, int stop, int worker) noexcept nogil:
+    cdef int part
+    for part in range(start, stop):
+        (<SparseDesign>(<Job*>job).design).multiply_part(<Job*>job, part)
+
+
+cdef void correlate_task(void* job, int start, int stop, int worker) noexcept nogil:
+    (<SparseDesign>(<Job*>job).design).correlate_parts(<Job*>job, start, stop)
+
+
+cdef void gram_task(void* context, int start, int stop, int worker) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int slot
+    for slot in range(job.first + start, job.first + stop):
+        (<SparseDesign>job.design).gram_row(slot, job.out + <size_t>slot * job.ld)

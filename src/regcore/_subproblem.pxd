@@ -1,0 +1,26 @@
+from regcore._cd cimport Quadratic
+from regcore._certificate cimport Certificate, Certifier
+from regcore._newton cimport Newton
+from regcore._preconditioner cimport Preconditioner
+from regcore._prox cimport Penalty
+
+
+cdef struct Goal:
+    # Stop once the gap has fallen to this fraction of what it was, if that comes first.
+    double reduction
+    # Go on past the tolerance, to rounding.
+    bint polish
+    # Give up after this much work.
+    double budget
+
+
+cdef class Subproblem:
+    cdef Penalty penalty
+    cdef Certifier certifier
+    cdef Newton newton
+    cdef Certificate certificate
+    cdef bint is_regular, alpha_is_new
+    cdef double work
+
+    cdef int minimise(self, Quadratic quadratic, Preconditioner preconditioner,
+                      Goal goal) except -1 nogil

@@ -1,0 +1,169 @@
+"""The threads of one fit, and its response to Ctrl-C.
+
+A path shares out thousands of jobs of some 100 microseconds, so idle workers spin briefly before
+they sleep. They start at the first job that repays them and end with the fit: nothing is left
+for a fork to inherit, and concurrent fits share nothing.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport (
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_release_lock,
+    PyThread_start_new_thread,
+)
+from cpython.time cimport perf_counter
+
+
+cdef extern from * nogil:
+    """
+    #define shared_load(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
+    #define shared_swap(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
+    #define shared_add(p, v) __atomic_add_fetch(p, v, __ATOMIC_SEQ_CST)
+    #define shared_replace(p, old, new) __sync_bool_compare_and_swap(p, old, new)
+    #ifdef _WIN32
+    #include <windows.h>
+    #define give_way SwitchToThread
+    #else
+    #include <sched.h>
+    #define give_way sched_yield
+    #endif
+    """
+    int shared_load(int* cell)
+    int shared_swap(int* cell, int value)
+    int shared_add(int* cell, int value)
+    bint shared_replace(int* cell, int old, int new)
+    void give_way()
+
+
+# Costs are in nanoseconds, as in _cost.pxd.
+cdef double WORTH_SHARING = 30e3
+cdef double WORTH_HIRING = 300e3
+cdef double LONGEST_CHUNK = 5e6
+cdef double SPIN_SECONDS = 2e-3
+cdef double POLL_SECONDS = 0.03
+
+
+@cython.final
+cdef class Team(Owner):
+    """Up to `size` threads, the caller's among them. `heartbeat` is called during long work."""
+
+    def __init__(self, int size):
+        self.size = size
+        self._workers = <Worker*>self.allocate(size * sizeof(Worker))
+        self._next_poll = perf_counter() + POLL_SECONDS
+
+    def close(self):
+        """Wait for the workers to end. The owner must call this, come what may."""
+        shared_swap(&self._closing, True)
+        self._wake()
+        while shared_load(&self._alive):
+            give_way()
+        for k in range(self._n_workers):
+            PyThread_free_lock(self._workers[k].alarm)
+        self._n_workers, self.size = 0, 1
+
+    cdef int parts(self, double cost) noexcept nogil:
+        """How many threads a job of this cost deserves."""
+        return 1 if cost < WORTH_SHARING else <int>min(self.size, 2 * cost / WORTH_SHARING)
+
+    cdef int run(self, Task task, void* job, int n_items, double cost) except -1 nogil:
+        """Do a job, in chunks that depend only on its size and the team's."""
+        cdef int parts = self.parts(cost)
+        if n_items == 0:
+            return 0
+        self._task, self._job, self._n_items = task, job, n_items
+        self._n_chunks = <int>min(n_items, max(4 * parts - 3, cost / LONGEST_CHUNK))
+        shared_swap(&self._unfinished, self._n_chunks)
+        shared_swap(&self._unclaimed, self._n_chunks)
+        if parts > 1 and n_items > 1:
+            self._backlog += cost
+            if self._backlog > WORTH_HIRING and not self._n_workers:
+                self._hire()
+            self._wake()
+        while shared_load(&self._unfinished):
+            if not self._take_chunk(0):
+                give_way()
+            self.cancelled(0)
+        return self.poll() if self._cancelled else 0
+
+    cdef bint cancelled(self, int worker) noexcept nogil:
+        """Whether to abandon the task. On the calling thread this also runs signal handlers."""
+        if worker == 0 and not self._cancelled and perf_counter() > self._next_poll:
+            with gil:
+                try:
+                    PyErr_CheckSignals()
+                    if self.heartbeat is not None:
+                        self.heartbeat()
+                except BaseException as error:
+                    self._error = error
+                    shared_swap(&self._cancelled, True)
+            self._next_poll = perf_counter() + POLL_SECONDS
+        return shared_load(&self._cancelled)
+
+    cdef int poll(self) except -1 nogil:
+        """Raise whatever a signal handler raised."""
+        if self.cancelled(0):
+            with gil:
+                error, self._error = self._error, None
+                raise error
+        return 0
+
+    cdef void _hire(self) noexcept nogil:
+        """Start the workers. If the system refuses some, the others do their share."""
+        cdef Worker* worker
+        with gil:
+            while self._n_workers < self.size - 1:
+                worker = self._workers + self._n_workers
+                worker[0] = Worker(<void*>self, self._n_workers + 1, 0, PyThread_allocate_lock())
+                if not worker.alarm:
+                    return
+                PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
+                self._n_workers += 1
+                if <long>PyThread_start_new_thread(_start_worker, worker) == -1:
+                    return
+                shared_add(&self._alive, 1)
+
+    cdef void _wake(self) noexcept nogil:
+        cdef int k
+        for k in range(self._n_workers):
+            if shared_swap(&self._workers[k].asleep, False):
+                PyThread_release_lock(self._workers[k].alarm)
+
+    cdef bint _take_chunk(self, int worker) noexcept nogil:
+        cdef int left = shared_load(&self._unclaimed)
+        while left and not shared_replace(&self._unclaimed, left, left - 1):
+            left = shared_load(&self._unclaimed)
+        if not left:
+            return False
+        # The job cannot change while one of its chunks is unfinished.
+        cdef int chunk = self._n_chunks - left
+        if not shared_load(&self._cancelled):
+            self._task(self._job, share(self._n_items, chunk, self._n_chunks),
+                       share(self._n_items, chunk + 1, self._n_chunks), worker)
+        shared_add(&self._unfinished, -1)
+        return True
+
+    cdef void _serve(self, Worker* worker) noexcept nogil:
+        cdef double idle_since = perf_counter()
+        cdef bint needed
+        while not shared_load(&self._closing):
+            if self._take_chunk(worker.index):
+                idle_since = perf_counter()
+            elif perf_counter() - idle_since < SPIN_SECONDS:
+                give_way()
+            else:
+                shared_swap(&worker.asleep, True)
+                needed = shared_load(&self._unclaimed) or shared_load(&self._closing)
+                # Whoever clears `asleep` first decides whether the alarm rings.
+                if not (needed and shared_swap(&worker.asleep, False)):
+                    PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
+                idle_since = perf_counter()
+        shared_add(&self._alive, -1)
+
+
+cdef void _start_worker(void* worker) noexcept nogil:
+    (<Team>(<Worker*>worker).team)._serve(<Worker*>worker)

@@ -1,0 +1,78 @@
+"""How many threads a fit gets, and how it shares the cores with BLAS."""
+
+import os
+import threading
+from functools import cache
+from typing import Any
+
+from regcore._team import Team
+from regcore._validation import check_count
+
+# Below this many entries nothing is worth a second thread, in regcore or in BLAS.
+_FEWEST_SHARED_ENTRIES = 30_000
+_MOST_THREADS = 256
+
+
+def default_thread_count() -> int:
+    """The cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(cores or 1, int(limit) if limit.isdecimal() else _MOST_THREADS))
+
+
+@cache
+def blas_libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any fit runs, since its idle threads would spin against ours.
+
+    The limit is the whole process's, so overlapping fits share one.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_fits = 0
+        self._limit: Any = None
+
+    def acquire(self) -> None:
+        with self._lock:
+            if not self._n_fits:
+                self._limit = blas_libraries().limit(limits=1)
+            self._n_fits += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._n_fits -= 1
+            if not self._n_fits:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
+class Threads:
+    """A context that lends a fit its team."""
+
+    def __init__(self, n_threads: int | None, n_entries: int) -> None:
+        if n_threads is not None and n_threads != -1:
+            n_threads = min(check_count("n_threads", n_threads), _MOST_THREADS)
+        self._is_shared = n_entries >= _FEWEST_SHARED_ENTRIES
+        if not self._is_shared:
+            n_threads = 1
+        elif n_threads is None or n_threads == -1:
+            n_threads = default_thread_count()
+        self._team = Team(n_threads)
+
+    def __enter__(self) -> Team:
+        if self._is_shared:
+            _serial_blas.acquire()
+        return self._team
+
+    def __exit__(self, *_: object) -> None:
+        self._team.close()
+        if self._is_shared:
+            _serial_blas.release()

@@ -1,0 +1,187 @@
+"""`ElasticNet` and `Lasso`."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from regcore._matrix import read_matrix
+from regcore._prediction import multiply
+from regcore._results import public
+from regcore._validation import Bounds, Floats, check_flag
+from regcore.penalties import L1L2
+from regcore.solvers._problem import Problem
+from regcore.solvers._run import solve_targets
+
+
+@public
+class ElasticNet(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Linear regression with L1 and L2 penalties: a drop-in for scikit-learn's.
+
+    Minimises, with r = l1_ratio,
+
+        |y - Xw - b|^2 / (2 n)  +  alpha * (r |w|_1 + (1 - r) |w|^2 / 2)
+
+    until the duality gap is at most `tol` times that objective.
+
+    Args:
+        alpha, fit_intercept, max_iter, tol, penalty_factor, bounds, standardize: As in
+            `regcore.solve`.
+        l1_ratio: The share of the L1 penalty, from 0 to 1.
+        warm_start: Start from the last fit's coefficients, if they have the right shape.
+        positive: Keep the coefficients non-negative, as well as within any `bounds`.
+        precompute, copy_X, random_state, selection: Accepted, and change nothing.
+
+    Attributes:
+        coef_: (n_features,), or (n_targets, n_features) for several targets.
+        intercept_: A float, or one per column of y.
+        dual_gap_: An upper bound on the objective's distance to its minimum, for each target.
+        n_iter_: The number of outer iterations, for each target.
+        n_features_in_, feature_names_in_: As everywhere in scikit-learn.
+    """
+
+    coef_: Floats
+    feature_names_in_: Any
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        penalty_factor: ArrayLike | None = None,
+        bounds: Bounds | None = None,
+        standardize: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
+        self.standardize = standardize
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        check_input: bool = True,
+    ) -> Self:
+        """Fit to X and y. Input is always checked, whatever `check_input` says."""
+        problem = Problem(
+            X,
+            y,
+            penalty=L1L2(self.l1_ratio),
+            sample_weight=sample_weight,
+            penalty_factor=self.penalty_factor,
+            bounds=self.bounds,
+            positive=self.positive,
+            fit_intercept=self.fit_intercept,
+            standardize=self.standardize,
+            tol=self.tol,
+            max_iter=1000 if self.max_iter is None else self.max_iter,
+        )
+        init = None
+        if check_flag("warm_start", self.warm_start) and hasattr(self, "coef_"):
+            fits = np.atleast_2d(self.coef_).shape == (len(problem.targets), problem.n_features)
+            init = self.coef_ if fits else None
+        coef, points = solve_targets(problem, self.alpha, init)
+
+        if type(X) is np.ndarray:
+            # scikit-learn's own bookkeeping takes longer than a small fit.
+            self.n_features_in_ = problem.n_features
+            vars(self).pop("feature_names_in_", None)
+        else:
+            validate_data(self, X if hasattr(X, "columns") else problem.X, skip_check_array=True)
+        point = points[0]
+        self.coef_ = coef if len(points) > 1 else coef[0]
+        self.dual_gap_ = np.array([p.gap for p in points]) if len(points) > 1 else point.gap
+        self.n_iter_ = [p.n_iter for p in points] if len(points) > 1 else point.n_iter
+        self.intercept_: float | Floats = np.float64(point.intercept)
+        if problem.output_shape and problem.fit_intercept:
+            self.intercept_ = np.array([p.intercept for p in points])
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """X @ coef_.T + intercept_."""
+        check_is_fitted(self, "coef_")
+        matrix, _ = read_matrix(X)
+        named = X if hasattr(X, "columns") else matrix
+        validate_data(self, named, reset=False, skip_check_array=True)
+        return multiply(matrix, self.coef_) + self.intercept_
+
+    @property
+    def sparse_coef_(self) -> sparse.csr_matrix:
+        """`coef_` as a sparse matrix, with a row for each target."""
+        return sparse.csr_matrix(self.coef_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+@public
+class Lasso(ElasticNet):
+    """Linear regression with an L1 penalty: a drop-in for scikit-learn's.
+
+    Minimises
+
+        |y - Xw - b|^2 / (2 n)  +  alpha * |w|_1
+
+    until the duality gap is at most `tol` times that objective. This is `ElasticNet` with
+    `l1_ratio=1`, which describes the arguments and attributes.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        penalty_factor: ArrayLike | None = None,
+        bounds: Bounds | None = None,
+        standardize: bool = False,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+            penalty_factor=penalty_factor,
+            bounds=bounds,
+            standardize=standardize,
+        )

@@ -1,0 +1,85 @@
+"""`enet_path` and `lasso_path`."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from regcore.penalties import L1L2
+from regcore.solvers._api import assemble_path
+from regcore.solvers._problem import Problem
+from regcore.solvers._run import solve_grid
+
+_PASSED_ON = frozenset({"tol", "max_iter", "sample_weight"})
+_IGNORED = frozenset({"random_state", "selection"})
+
+
+def enet_path(
+    X: Any,
+    y: ArrayLike,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    n_alphas: int = 100,
+    alphas: int | ArrayLike | None = None,
+    precompute: Any = "auto",
+    Xy: ArrayLike | None = None,
+    copy_X: bool = True,
+    coef_init: ArrayLike | None = None,
+    verbose: bool | int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    check_input: bool = True,
+    **params: Any,
+) -> tuple[Any, ...]:
+    """The elastic-net path without an intercept: a drop-in for scikit-learn's.
+
+    At each alpha this minimises, with r = l1_ratio,
+
+        |y - Xw|^2 / (2 n)  +  alpha * (r |w|_1 + (1 - r) |w|^2 / 2)
+
+    until the duality gap is at most `tol` times that objective.
+
+    Args:
+        X, y: The data, with one target.
+        l1_ratio: The share of the L1 penalty, from 0 to 1.
+        eps, alphas: As in `regcore.path`. If `alphas` is None, `n_alphas` is their number.
+        coef_init: Coefficients to start from.
+        verbose: Show a progress bar.
+        return_n_iter: Also return the iteration counts.
+        positive: Keep the coefficients non-negative.
+        precompute, Xy, copy_X, check_input: Accepted, and change nothing.
+        params: `tol`, `max_iter` and `sample_weight`, as in `regcore.solve`. `random_state` and
+            `selection` change nothing.
+
+    Returns:
+        The alphas, largest first; the coefficients, (n_features, n_alphas); and the gaps.
+    """
+    if unknown := params.keys() - _PASSED_ON - _IGNORED:
+        raise ValueError(f"unexpected parameters: {', '.join(sorted(unknown))}")
+    problem = Problem(
+        X,
+        y,
+        penalty=L1L2(l1_ratio),
+        positive=positive,
+        fit_intercept=False,
+        progress=bool(verbose) or None,
+        **{name: params[name] for name in params.keys() & _PASSED_ON},
+    )
+    if len(problem.targets) > 1:
+        raise ValueError(
+            "y has several columns, for which scikit-learn fits the multi-task penalty; regcore "
+            "does not have it. For a separate lasso on each column, use regcore.path"
+        )
+    grid = n_alphas if alphas is None else alphas
+    path = assemble_path(problem, *solve_grid(problem, grid, eps, None, coef_init))
+    coefs = path.sparse_coefs.toarray().T.reshape(*problem.output_shape, -1, len(path))
+    result = path.alphas.copy(), coefs, path.gaps.copy()
+    return (*result, path.n_iters.tolist()) if return_n_iter else result
+
+
+def lasso_path(X: Any, y: ArrayLike, **arguments: Any) -> tuple[Any, ...]:
+    """The lasso path without an intercept: a drop-in for scikit-learn's.
+
+    This is `enet_path` with `l1_ratio=1`, and takes its other arguments.
+    """
+    return enet_path(X, y, l1_ratio=1.0, **arguments)

@@ -1,0 +1,53 @@
+py = import('python').find_installation(pure: false)
+
+checked = get_option('boundscheck') ? 'True' : 'False'
+add_project_arguments(
+  '-3', '-I', meson.project_source_root() / 'src',
+  '-Xboundscheck=' + checked, '-Xinitializedcheck=' + checked,
+  '-Xwraparound=False', '-Xcdivision=True', '-Xcpow=True', '-Xauto_pickle=False',
+  language: 'cython',
+)
+# Neither changes a result; they let sqrt be inlined and comparisons be vectorised.
+add_project_arguments('-fno-math-errno', '-fno-trapping-math', language: 'c')
+
+instruction_sets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma',
+               '-mprefer-vector-width=512'],
+  }
+endif
+
+kernels = []
+foreach name, flags : instruction_sets
+  kernels += static_library(
+    'kernels_' + name, '_simd/kernels.c',
+    c_args: flags + ['-fopenmp-simd', '-DKERNEL_TABLE=kernels_' + name],
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach
+
+py.extension_module(
+  '_isa', '_isa.pyx', '_simd/dispatch.c',
+  c_args: '-DREGCORE_VERSION="@0@"'.format(meson.project_version()),
+  link_with: kernels, subdir: 'regcore', install: true,
+)
+
+foreach name : [
+  '_bytes', '_cd', '_certificate', '_dense', '_design', '_engine', '_factor', '_local', '_loss',
+  '_memory', '_method', '_newton', '_preconditioner', '_prox', '_row_lists', '_screen', '_sparse',
+  '_subproblem', '_team', '_working_set',
+]
+  py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
+endforeach
+
+py.install_sources(
+  '__init__.py', '_config.py', '_matrix.py', '_prediction.py', '_progress.py', '_results.py',
+  '_threads.py', '_validation.py', 'losses.py', 'penalties.py', 'py.typed',
+  'estimators/__init__.py', 'estimators/_elastic_net.py', 'estimators/_paths.py',
+  'solvers/__init__.py', 'solvers/_api.py', 'solvers/_problem.py', 'solvers/_run.py',
+  '_dense.pyi', '_design.pyi', '_engine.pyi', '_isa.pyi', '_local.pyi', '_loss.pyi', '_prox.pyi',
+  '_sparse.pyi', '_team.pyi',
+  subdir: 'regcore', preserve_path: true,
+)
