@@ -11,7 +11,8 @@ cdef class Quadratic(Owner):
     cdef Scratch block
     cdef bint is_gram
 
-    cdef double sweep(self, Penalty penalty, bint pinned_only) except -1 nogil
+    cdef double sweep(self, Penalty penalty, bint pinned_only,
+                      double least_move) except -1 nogil
     cdef int activate(self) except -1 nogil
     cdef double gradient_at(self, int slot) noexcept nogil
     cdef void move(self, int slot, double step) noexcept nogil

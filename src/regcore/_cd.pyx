@@ -1,7 +1,7 @@
 """Coordinate sweeps on the working set's least-squares problem: on its Gram, or on its columns."""
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from regcore._cost cimport stream_cost
@@ -19,17 +19,19 @@ cdef class Quadratic(Owner):
     def __init__(self, Design design):
         self.design, self.held = design, design.held
 
-    cdef double sweep(self, Penalty penalty, bint pinned_only) except -1 nogil:
+    cdef double sweep(self, Penalty penalty, bint pinned_only,
+                      double least_move) except -1 nogil:
         """Take a proximal gradient step on each block in turn, and return the distance moved.
 
         The step size is 1 / the trace of the block's Gram, so a lone coordinate is minimised
-        exactly. With `pinned_only`, skip the coordinates that a Newton step can move.
+        exactly. With `pinned_only`, skip the coordinates that a Newton step can move. Steps
+        shorter than `least_move` are not taken.
         """
         cdef int first = 0, width, k, slot
         cdef double* w = self.held.w
         cdef const double* norm = self.held.norm
         cdef double* z
-        cdef double curvature, step, v = 0, moved = 0
+        cdef double curvature, step, v = 0, moved = 0, descent = 0
         cdef Piece piece
         while first < self.held.size:
             width = penalty.block(self.held.features[first]).width
@@ -47,10 +49,10 @@ cdef class Quadratic(Owner):
                 penalty.prox(self.held.features[first], z, 1 / curvature)
                 for slot in range(first, first + width):
                     step = z[slot - first] - w[slot]
-                    if step:
+                    if step and fabs(step) * norm[slot] >= least_move:
                         if width > 1:
                             v = self.gradient_at(slot)
-                        self.held.loss -= step * (v - norm[slot] * norm[slot] * step / 2)
+                        descent += step * (v - norm[slot] * norm[slot] * step / 2)
                         moved += (norm[slot] * step) * (norm[slot] * step)
                         w[slot] = z[slot - first]
                         self.move(slot, step)
@@ -58,6 +60,7 @@ cdef class Quadratic(Owner):
             if first % 64 == 0:
                 self.design.team.poll()
         self.end_sweep()
+        self.held.loss -= descent
         self.held.spread += sqrt(moved)
         return sqrt(moved)
 

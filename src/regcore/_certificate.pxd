@@ -18,7 +18,12 @@ cdef class Certifier(Owner):
     cdef Design design
     cdef Penalty penalty
     cdef double tol
+    # Differs from the null loss when bounds keep coefficients away from zero.
+    cdef double loss_at_rest
     cdef Scratch dual
+    # By slot, as of the last `certify`: v's distance from optimality, per unit of the norm.
+    cdef double* violations
 
-    cdef int certify(self, double most_theta, bint is_regular, Certificate* out) except -1 nogil
+    cdef int certify(self, double most_theta, Certificate* out) except -1 nogil
+    cdef double floor(self) noexcept nogil
     cdef double gap_at(self, double theta, double penalty_value) noexcept nogil

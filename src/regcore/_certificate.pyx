@@ -18,28 +18,29 @@ cdef class Certifier(Owner):
 
     An unpenalised feature needs v = 0 exactly, which floating point cannot give. So a v within
     rounding of the subdifferential is moved on to it, which is the same as changing that column
-    in its last digits. An incrementally updated v holds more rounding than such a change explains:
-    that is forgiven only if the moving columns are known to be independent, so that it hides no
-    long, flat valley.
+    by at most 64 roundings. If updates have left more error in v than that explains, the gap stays
+    open until the solver has recomputed v from the data.
     """
 
     def __init__(self, Design design, Penalty penalty, double tol):
         self.design, self.penalty, self.tol = design, penalty, tol
 
-    cdef int certify(self, double most_theta, bint is_regular, Certificate* out) except -1 nogil:
+    cdef int certify(self, double most_theta, Certificate* out) except -1 nogil:
         cdef int slot, size = self.design.held.size
         cdef const int* features = self.design.held.features
         cdef const double* w = self.design.held.w
         cdef const double* v = self.design.held.v
         cdef const double* norm = self.design.held.norm
-        cdef double* dual = reserve(self, &self.dual, size)
+        cdef double* dual = reserve(self, &self.dual, 2 * <size_t>size)
+        self.violations = dual + size
         cdef double unit = self.design.rounding, spread = self.design.held.spread
         cdef double loss = max(self.design.held.loss, 0), residual = sqrt(2 * loss), error
-        cdef double slack = unit * (spread if is_regular else min(spread, 4 * residual))
+        cdef double slack = unit * min(spread, 64 * residual)
         self.penalty.nearest_subgradient(size, features, w, v, dual)
         out.stationary = True
         for slot in range(size):
             error = fabs(v[slot] - dual[slot])
+            self.violations[slot] = error / norm[slot] if norm[slot] else 0
             out.stationary &= error <= unit * spread * norm[slot]
             dual[slot] = dual[slot] if error <= slack * norm[slot] else v[slot]
         cdef double value = self.penalty.value(size, features, w)
@@ -49,9 +50,16 @@ cdef class Certifier(Owner):
         if theta < most_theta:
             out.gap = min(self.gap_at(most_theta, value), out.gap)
         out.gap = max(out.gap, 0)
-        out.rounding = unit * (spread * spread + self.design.held.length(w) * residual + value)
-        out.target = max(self.tol * out.objective, 16 * unit * self.design.null_loss)
+        # Rounding in the updates, the penalty, the linear predictor and the intercept.
+        error = unit * self.design.held.length(w)
+        out.rounding = (unit * (spread * spread + value) + error * (residual + 64 * error)
+                        + self.design.intercept_error(w) ** 2)
+        out.target = max(self.tol * out.objective, self.floor())
         return 0
+
+    cdef double floor(self) noexcept nogil:
+        """A gap this small is converged whatever the objective, which may be 0."""
+        return 16 * self.design.rounding * max(self.design.null_loss, self.loss_at_rest)
 
     cdef double gap_at(self, double theta, double penalty_value) noexcept nogil:
         cdef int size = self.design.held.size

@@ -30,11 +30,13 @@ cdef class Design(Owner):
 
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,
                        double magnitude) noexcept
+    cdef double intercept_error(self, const double* w) noexcept nogil
     cdef int hold(self, int first) except -1 nogil
     cdef int keep(self, int count, const int* slots) except -1 nogil
     cdef double evaluate(self, const double* w) except? -1 nogil
     cdef int gradient(self, int first, double* out) except -1 nogil
     cdef int gram(self, int first, double* out, int ld) except -1 nogil
+    cdef object gram_root(self)
     cdef Drift drift(self) noexcept nogil
     cdef int expect_scans(self, int count) except -1 nogil
     cdef int n_levels(self) noexcept nogil

@@ -40,6 +40,10 @@ cdef class Design(Owner):
     def scales(self):
         return np.array(<double[:self.n_features]>self.scale)
 
+    @property
+    def norms(self):
+        return np.array(<double[:self.n_features]>self.norm)
+
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,
                        double magnitude) noexcept:
         """Set a column's statistics from the weighted means of d, d^2 and |d|, for d = x - shift."""
@@ -61,6 +65,17 @@ cdef class Design(Owner):
         self.gain[feature] = 1 / self.scale[feature] if size else 0
         self.norm[feature] = size * self.gain[feature]
 
+    cdef double intercept_error(self, const double* w) noexcept nogil:
+        """How far rounding the means may put the intercept from the best one for w."""
+        cdef int slot, j
+        cdef double term = DBL_EPSILON * self.target_mean * (self.null_loss > 0)
+        cdef double total = term * term
+        for slot in range(self.held.size):
+            j = self.held.features[slot]
+            term = DBL_EPSILON * self.centre[j] * self.gain[j] * w[slot]
+            total += term * term
+        return sqrt(total) / 2
+
     cdef int hold(self, int first) except -1 nogil:
         """Take note that the slots from `first` on are new."""
         pass
@@ -79,6 +94,10 @@ cdef class Design(Owner):
 
     cdef int gram(self, int first, double* out, int ld) except -1 nogil:
         """Set out[s * ld + t] = z_s . z_t for slots s >= first and t <= s."""
+        pass
+
+    cdef object gram_root(self):
+        """An array R whose R'R is the held columns' Gram, found without squaring them."""
         pass
 
     cdef Drift drift(self) noexcept nogil:

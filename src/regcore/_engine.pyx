@@ -1,7 +1,7 @@
 """The outer loop: grow a working set until its solution is certified for all features."""
 
 cimport cython
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabs, log, sqrt
 
 import numpy as np
 
@@ -76,6 +76,7 @@ cdef class Solver(Owner):
             self.hold_unscreenable()
             self.design.hold(first)
             null_objective = self.start_at(NULL)
+            self.certifier.loss_at_rest = self.held.loss
             if warm:
                 for slot in range(self.held.size):
                     j = self.held.features[slot]
@@ -88,15 +89,17 @@ cdef class Solver(Owner):
     def alpha_max(self, Penalty penalty):
         """Fit the null model, and return the least alpha at which `penalty` leaves it optimal."""
         cdef int j, slot
-        cdef double most = 0, v
+        cdef double most = 0, v, noise
         with nogil:
             self.run(INFINITY)
             self.screen.scan_exactly()
+            noise = self.design.rounding * sqrt(2 * self.design.null_loss)
             for j in range(self.design.n_features):
                 slot = self.held.slot_of[j]
                 v = self.screen.box.centre[j] if slot < 0 else self.held.v[slot]
-                most = max(most, pressure(penalty, j, v, 0))
-        return most
+                if fabs(v) > noise * self.design.norm[j]:
+                    most = max(most, pressure(penalty, j, v, 0))
+        return most if self.certificate.objective > self.certifier.floor() else 0.0
 
     def solve(self, double alpha, int horizon):
         """Solve at alpha, given how many solves will follow.
@@ -123,32 +126,85 @@ cdef class Solver(Owner):
                 self.certificate.gap + self.certificate.rounding, <int>status, self.n_iter,
                 self.method.name())
 
-    cdef int run(self, double alpha) except -1 nogil:
-        cdef Certificate* state = &self.certificate
-        cdef Goal goal
-        cdef double most_theta, best_gap = INFINITY, best_objective = INFINITY
-        cdef int n_idle = 0, first = self.held.size
-        cdef bint converged = False, is_rough = False, is_anchored = False
+    cdef int approach(self, double alpha) except -1 nogil:
+        """Make the working set ready for alpha. Return whether it is still far from complete.
+
+        A leap to a small alpha would overfit the few held features, and then wander among singular
+        faces. So where the features may outnumber the rows, alpha comes down in stages.
+        """
+        cdef int first = self.held.size
+        cdef double level = alpha, stage = alpha, ratio = 1, crowding
         self.penalty.alpha = alpha
-        self.subproblem.alpha_is_new, self.subproblem.work = True, 0
         self.hold_unscreenable()
         self.finish_holding(first)
-        if self.screen.n_outside and alpha < INFINITY:
-            self.screen.predict(alpha)
-            is_rough = self.admit()
-        for self.n_iter in range(1, self.max_iter + 1):
-            self.method.choose()
-            goal.reduction = ROUGH_REDUCTION if is_rough and self.n_iter < self.max_iter else 0
-            goal.polish, goal.budget = self.method.polish_is_cheap(), self.method.patience()
-            self.subproblem.minimise(self.method.quadratic, self.method.preconditioner, goal)
-            most_theta, self.screen.n_doubtful = 1, 0
-            if self.screen.n_outside:
-                self.method.quadratic.publish()
-                self.design.expect_scans(self.method.horizon // 2)
-                most_theta = self.screen.scan(alpha)
-            self.certifier.certify(most_theta, self.subproblem.is_regular, state)
+        if alpha == INFINITY:
+            return False
+        self.screen.predict(alpha)
+        if 2.0 * self.design.n_features > self.design.n_rows:
+            level = max(alpha, self.greatest_pressure())
+        while True:
+            crowding = self.held.support_size() / <double>self.design.n_rows
+            if ratio < 1 and crowding > 0.5 and self.subproblem.n_sweeps <= 2:
+                ratio *= ratio
+            else:
+                ratio = 0.25 if crowding < 0.05 else 0.5 if crowding < 0.2 else 0.75
+            stage = ratio * level
+            if not 0 < alpha < 0.85 * stage < 1e150 or self.n_iter + 1 >= self.max_iter:
+                stage = alpha
+            if self.n_iter:
+                self.scan(stage, 2 + <int>(log(alpha / stage) / log(ratio)))
+            elif stage > alpha:
+                self.screen.predict(stage)
+            self.penalty.alpha, self.subproblem.alpha_is_new = stage, True
+            if stage == alpha:
+                return self.admit(level)
+            self.admit(level)
+            self.minimise(crowding < 0.2)
+            level = stage
+
+    cdef double greatest_pressure(self) noexcept nogil:
+        """The alpha at which the first of the zero coefficients would move."""
+        cdef int k
+        cdef double most = 0
+        for k in range(self.screen.n_doubtful):
+            most = max(most, self.screen.pressure(self.screen.doubtful[k], 0))
+        for k in range(self.held.size):
+            if not self.held.w[k]:
+                most = max(most, pressure(self.penalty, self.held.features[k], self.held.v[k], 0))
+        return most
+
+    cdef int minimise(self, bint roughly) except -1 nogil:
+        """One iteration's solve on the working set. Return whether it ran its course."""
+        self.method.choose()
+        cdef Goal goal = Goal(ROUGH_REDUCTION * roughly, self.method.polish_is_cheap(),
+                              self.method.patience())
+        self.n_iter += 1
+        self.subproblem.minimise(self.method.quadratic, self.method.preconditioner, goal)
+        self.method.needs_factor |= self.subproblem.work >= goal.budget
+        return self.subproblem.work < goal.budget
+
+    cdef double scan(self, double alpha, int n_to_come) except -1 nogil:
+        self.screen.n_doubtful = 0
+        if not self.screen.n_outside:
+            return 1
+        self.method.quadratic.publish()
+        self.design.expect_scans(n_to_come + self.method.horizon // 2)
+        return self.screen.scan(alpha)
+
+    cdef int run(self, double alpha) except -1 nogil:
+        cdef Certificate* state = &self.certificate
+        cdef double most_theta, best_gap = INFINITY, best_objective = INFINITY
+        cdef int n_idle = 0
+        cdef bint converged, is_anchored = False
+        self.n_iter, self.subproblem.work = 0, 0
+        cdef bint is_rough = self.approach(alpha)
+        while True:
+            is_rough &= self.n_iter + 1 < self.max_iter
+            is_rough |= not self.minimise(is_rough)
+            most_theta = self.scan(alpha, 0)
+            self.certifier.certify(most_theta, state)
             converged = state.gap + state.rounding <= state.target
-            if converged and not (goal.polish and self.can_polish(is_rough, is_anchored, most_theta)):
+            if converged and not self.can_polish(is_rough, is_anchored, most_theta):
                 return CONVERGED
             n_idle += 1
             if state.gap + state.rounding < 0.9 * best_gap or (
@@ -158,24 +214,24 @@ cdef class Solver(Owner):
             best_gap = min(best_gap, state.gap + state.rounding)
             best_objective = min(best_objective, state.objective)
             if self.n_iter == self.max_iter:
-                break
-            if self.subproblem.work >= goal.budget:
-                self.method.needs_factor = True
+                return CONVERGED if converged else OUT_OF_ITERATIONS
             if self.screen.n_doubtful:
-                is_rough, is_anchored = self.admit(), False
-            elif is_rough or self.subproblem.work >= goal.budget:
+                is_rough, is_anchored = self.admit(0 if n_idle else alpha), False
+            elif is_rough:
                 is_rough = False
-            elif n_idle < MOST_IDLE_ROUNDS:
-                self.method.needs_rows |= n_idle > 0 and is_anchored
+            elif n_idle < MOST_IDLE_ROUNDS or not is_anchored:
+                if is_anchored and state.gap > state.target and not self.method.needs_rows:
+                    self.method.needs_rows, n_idle = True, 0
                 self.held.loss = self.design.evaluate(self.held.w)
                 self.anchor()
                 is_anchored = True
             else:
                 return CONVERGED if converged else STALLED
-        return CONVERGED if converged else OUT_OF_ITERATIONS
 
     cdef bint can_polish(self, bint is_rough, bint is_anchored, double most_theta) noexcept nogil:
         """Whether another round would gain digits on a solution that has already converged."""
+        if not self.method.polish_is_cheap():
+            return False
         if is_rough or most_theta < 1 - 1e-12 and self.certificate.objective > self.certificate.target:
             return True
         return (not is_anchored and not self.method.horizon
@@ -193,7 +249,7 @@ cdef class Solver(Owner):
         for slot in range(self.held.size):
             self.held.w[slot] = w[slot] if w else 0
         self.make_feasible(0)
-        self.subproblem.is_regular = self.subproblem.newton.reached_minimum = False
+        self.subproblem.newton.reached_minimum = False
         self.held.loss = self.design.evaluate(self.held.w)
         return self.held.loss + self.penalty.value(self.held.size, self.held.features, self.held.w)
 
@@ -227,7 +283,7 @@ cdef class Solver(Owner):
             return 0
         self.design.hold(first)
         if self.make_feasible(first):
-            self.held.loss = self.design.evaluate(self.held.w)
+            self.certifier.loss_at_rest = self.held.loss = self.design.evaluate(self.held.w)
             self.anchor()
             self.screen.scan(INFINITY)
             return 0
@@ -245,13 +301,15 @@ cdef class Solver(Owner):
             if self.held.slot_of[j] < 0 and not self.penalty.can_screen(j):
                 self.hold(j)
 
-    cdef int admit(self) except -1 nogil:
+    cdef int admit(self, double level) except -1 nogil:
         """Hold the best of the doubtful features. Return whether many more are likely to follow."""
         cdef int j, k, support = self.held.support_size()
         if not self.screen.n_doubtful:
             return False
-        self.evict_idle()
-        cdef int first = self.held.size, limit = max(FEWEST_ADMITTED, support, first // 2)
+        self.evict_idle(IDLE_PRESSURE * level)
+        cdef int first = self.held.size, room = abs(self.design.n_rows - support)
+        cdef int limit = max(FEWEST_ADMITTED, min(support, room // 3 + support // 8),
+                             0 if level else first // 2)
         cdef bint is_rough = self.screen.shortlist(self.penalty.alpha, limit)
         if self.method.wants_all_features(first + self.screen.n_doubtful):
             for j in range(self.design.n_features):
@@ -263,7 +321,7 @@ cdef class Solver(Owner):
                      and 20 * self.screen.n_doubtful > support)
         return is_rough and self.screen.n_outside
 
-    cdef int evict_idle(self) except -1 nogil:
+    cdef int evict_idle(self, double least_pressure) except -1 nogil:
         """Drop the blocks that are far from moving, once they are a good part of the set."""
         cdef int j, first = 0, slot, width, n_kept = 0
         cdef bint is_idle
@@ -272,8 +330,7 @@ cdef class Solver(Owner):
             for slot in range(first, first + width):
                 j = self.held.features[slot]
                 is_idle = (is_idle and not self.held.w[slot] and self.penalty.can_screen(j)
-                           and pressure(self.penalty, j, self.held.v[slot], 0)
-                           < IDLE_PRESSURE * self.penalty.alpha)
+                           and pressure(self.penalty, j, self.held.v[slot], 0) < least_pressure)
             for slot in range(first, first + (0 if is_idle else width)):
                 self.kept[n_kept] = slot
                 n_kept += 1

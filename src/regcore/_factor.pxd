@@ -1,3 +1,5 @@
+cimport cython
+
 from regcore._cd cimport GramQuadratic
 from regcore._memory cimport Scratch
 from regcore._preconditioner cimport Face, Preconditioner
@@ -14,8 +16,11 @@ cdef class GramFactor(Preconditioner):
     cdef Scratch panel
     cdef double floor, wasted
 
+    @cython.final
     cdef inline int slot_at(self, int position) noexcept nogil
+    @cython.final
     cdef inline bint stays(self, int position, Face face) noexcept nogil
+    @cython.final
     cdef inline double wanted_shift(self, int slot, Face face) noexcept nogil
     cdef double update_cost(self, Face face, bint* rebuild) noexcept nogil
     cdef void truncate(self) noexcept nogil

@@ -28,7 +28,6 @@ cdef struct Solve:
     int count
 
 
-@cython.final
 cdef class GramFactor(Preconditioner):
     """L L' = Gram + diag(shift), over the face's features in the order of their arrival.
 
@@ -42,12 +41,15 @@ cdef class GramFactor(Preconditioner):
         self.is_direct, self.floor = True, LEAST_SHIFT
         self.position_of = self.ints(source.design.n_features, -1)
 
+    @cython.final
     cdef inline int slot_at(self, int position) noexcept nogil:
         return self.held.slot_of[self.features[position]]
 
+    @cython.final
     cdef inline bint stays(self, int position, Face face) noexcept nogil:
         return self.slot_at(position) >= 0 and face.free[self.slot_at(position)] != 0
 
+    @cython.final
     cdef inline double wanted_shift(self, int slot, Face face) noexcept nogil:
         return max(face.curvature[slot], self.floor * self.held.norm[slot] * self.held.norm[slot])
 
@@ -109,7 +111,6 @@ cdef class GramFactor(Preconditioner):
                 self.lower[position * (<size_t>self.ld + 1)]
                 < sqrt(max(LEAST_REGULAR_PIVOT, 30 * self.floor))
                 * self.held.norm[self.slot_at(position)])
-        self.is_regular = not self.is_singular
         return 0
 
     cdef void truncate(self) noexcept nogil:
@@ -223,6 +224,9 @@ cdef class GramFactor(Preconditioner):
         for k in range(self.size):
             out[self.slot_at(k)] = self.work[k]
         return 0
+
+    cdef double damping(self, int slot) noexcept nogil:
+        return self.wanted_shift(slot, self.face) - self.face.curvature[slot]
 
     cdef bint excess_curvature(self, double* out) noexcept nogil:
         cdef int k

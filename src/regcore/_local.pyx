@@ -3,6 +3,9 @@
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
+import numpy as np
+from scipy.linalg import qr
+
 from regcore._blas cimport add_cross_product, add_square
 from regcore._cost cimport blas_cost, stream_cost
 from regcore._design cimport Drift
@@ -166,6 +169,18 @@ cdef class LocalDesign(Design):
                 simd.axpy(slot + 1, 1, parts + part * part_size + <size_t>(slot - first) * ld,
                           out + <size_t>slot * ld)
         return 0
+
+    cdef object gram_root(self):
+        cdef int row, size = self.held.size, height = max(FEWEST_TILE_ROWS, size)
+        cdef double[::1, :] block
+        root = np.empty((0, size))
+        for row in range(0, self.n_rows, height):
+            block = np.empty((min(height, self.n_rows - row), size), order="F")
+            self.fill(Block(row, block.shape[0], self.held.features, 0, size), self.root,
+                      &block[0, 0])
+            root = qr(np.vstack([root, block]), mode="r", check_finite=False)[0][:size]
+            self.team.poll()
+        return root
 
     cdef int add_row_gram(self, const double* coefficients, double* out, int ld) except -1 nogil:
         """Add the sum of coefficients[slot] * z z', with root weights, to out's lower triangle."""

@@ -2,6 +2,7 @@ from regcore._cd cimport ColumnQuadratic, GramQuadratic, Quadratic
 from regcore._design cimport Design
 from regcore._factor cimport GramFactor
 from regcore._preconditioner cimport Preconditioner, RowFactor
+from regcore._qr cimport QRFactor
 from regcore._working_set cimport WorkingSet
 
 
@@ -13,6 +14,7 @@ cdef class Method:
     cdef ColumnQuadratic columns
     cdef Preconditioner diagonal
     cdef RowFactor row_factor
+    cdef QRFactor qr_factor
     cdef Quadratic quadratic
     cdef Preconditioner preconditioner
     cdef bint needs_factor, needs_rows
@@ -25,6 +27,6 @@ cdef class Method:
     cdef bint polish_is_cheap(self) noexcept nogil
     cdef bint prefers_gram(self) noexcept nogil
     cdef int choose(self) except -1 nogil
-    cdef int switch(self, bint use_gram, int factor) except -1
+    cdef int switch(self, int factor) except -1
     cdef void keep(self, int count, const int* slots) noexcept nogil
     cdef str name(self)

@@ -8,13 +8,13 @@ from regcore._cost cimport blas_cost, stream_cost
 cdef enum:
     # The side of the largest Gram or factor: 512 MiB each.
     GRAM_LIMIT = 8192
+    QR_LIMIT = 2048
 
 cdef enum:
     DIAGONAL
     GRAM_FACTOR
     ROW_FACTOR
-
-gram_limit = GRAM_LIMIT
+    QR_FACTOR
 
 # Work too small to economise on, in nanoseconds.
 cdef double TRIFLE = 30e3
@@ -39,7 +39,7 @@ cdef class Method:
         """Whether one Gram of all features beats scans, given that `size` of them are needed."""
         cdef int p = self.design.n_features
         if p > self.design.n_rows:
-            return p <= min(GRAM_LIMIT, 2.0 * size + 32)
+            return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * self.design.n_rows + 32)
         return p <= min(GRAM_LIMIT, 3.0 * size + 96 + 5.0 * min(self.horizon, 100))
 
     cdef bint is_wide(self) noexcept nogil:
@@ -81,26 +81,28 @@ cdef class Method:
     cdef int choose(self) except -1 nogil:
         """Set `quadratic` and `preconditioner` for the working set as it now is."""
         cdef int factor = DIAGONAL
-        if self.prefers_gram():
+        if self.needs_rows and 0 < self.held.size <= QR_LIMIT:
+            factor = QR_FACTOR
+        elif self.prefers_gram():
             factor = GRAM_FACTOR
-            self.gram.activate()
         elif self.is_wide() and self.factor_cost() < (INFINITY if self.needs_factor else 10 * TRIFLE):
             factor = ROW_FACTOR
-        cdef bint use_gram = factor == GRAM_FACTOR and not self.needs_rows
-        if not (use_gram and self.quadratic.is_gram):
+        if factor != GRAM_FACTOR and self.quadratic.is_gram:
+            self.quadratic.publish()
+        if factor != GRAM_FACTOR or not self.quadratic.is_gram:
             with gil:
-                self.switch(use_gram, factor)
+                self.switch(factor)
         return self.quadratic.activate()
 
-    cdef int switch(self, bint use_gram, int factor) except -1:
+    cdef int switch(self, int factor) except -1:
         if self.columns is None:
             self.columns, self.diagonal = ColumnQuadratic(self.design), Preconditioner(self.held)
             self.row_factor = RowFactor(self.design)
-        if not use_gram:
-            with nogil:
-                self.quadratic.publish()
-        self.quadratic = self.gram if use_gram else self.columns
-        self.preconditioner = (self.diagonal, self.gram_factor, self.row_factor)[factor]
+        if factor == QR_FACTOR and self.qr_factor is None:
+            self.qr_factor = QRFactor(self.gram)
+        self.quadratic = self.gram if factor == GRAM_FACTOR else self.columns
+        self.preconditioner = (
+            self.diagonal, self.gram_factor, self.row_factor, self.qr_factor)[factor]
         return 0
 
     cdef void keep(self, int count, const int* slots) noexcept nogil:
@@ -111,4 +113,6 @@ cdef class Method:
     cdef str name(self):
         if self.preconditioner is self.gram_factor:
             return "full_gram" if self.gram.size == self.design.n_features else "gram_cache"
+        if self.preconditioner is self.qr_factor:
+            return "qr"
         return "row_gram" if self.preconditioner is self.row_factor else "column_sweeps"

@@ -10,8 +10,8 @@ cdef class Newton(Owner):
     cdef Penalty penalty
     cdef Scratch arrays
     cdef Face face
-    cdef int n_free, n_products, boldness
-    cdef bint reached_minimum
+    cdef int n_free, n_products, n_singular_faces, boldness
+    cdef bint is_curved, reached_minimum
     cdef double rounding, penalty_size
     # By slot.
     cdef double* slope
@@ -27,6 +27,7 @@ cdef class Newton(Owner):
     cdef double* image
     cdef double* preimage
     cdef double* excess
+    cdef double* damping
 
     cdef int find_face(self) except -1 nogil
     cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,

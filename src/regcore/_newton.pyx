@@ -10,12 +10,13 @@ from regcore._prox cimport Piece, clip
 from regcore._select cimport kth_smallest
 
 cdef enum:
-    N_ARRAYS = 15
+    N_ARRAYS = 16
     BOLDEST = 1 << 24
     MOST_DIRECT_ITERATIONS = 50
     MOST_ITERATIONS = 300
     # Without a factor, each new face starts conjugate gradients from scratch.
     MOST_INDIRECT_FACES = 4
+    MOST_REFINEMENTS = 4
 
 
 @cython.final
@@ -42,16 +43,17 @@ cdef class Newton(Owner):
         self.point, self.step, self.descent = a + 5 * ld, a + 6 * ld, a + 7 * ld
         self.direction, self.residual, self.search = a + 8 * ld, a + 9 * ld, a + 10 * ld
         self.preconditioned, self.image = a + 11 * ld, a + 12 * ld
-        self.preimage, self.excess = a + 13 * ld, a + 14 * ld
+        self.preimage, self.excess, self.damping = a + 13 * ld, a + 14 * ld, a + 15 * ld
         cdef Piece piece
         cdef bint free
-        self.n_free, self.penalty_size = 0, 0
+        self.n_free, self.penalty_size, self.is_curved = 0, 0, False
         for slot in range(self.held.size):
             free = self.held.norm[slot] != 0 and self.penalty.piece(
                 self.held.features[slot], self.held.w[slot], &piece)
             if not free:
                 piece = Piece(self.held.w[slot], self.held.w[slot], 0, 0)
             self.n_free += free
+            self.is_curved |= piece.curvature > 1e-9 * self.held.norm[slot] * self.held.norm[slot]
             self.face.free[slot], self.face.curvature[slot] = free, piece.curvature
             self.slope[slot], self.lower[slot], self.upper[slot] = (
                 piece.slope, piece.lower, piece.upper)
@@ -61,19 +63,25 @@ cdef class Newton(Owner):
     cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,
                      double target) except -1 nogil:
         """Step from the face last found, until the face's share of the gap is below `target`."""
-        cdef int slot, n_stopped = 1, most_stopped = 0, n_faces = 0
+        cdef int slot, n_stopped = 1, most_stopped = 0, n_faces = 0, n_refinements = 0
         quadratic.refresh()
         for slot in range(self.held.size):
             self.point[slot], self.step[slot] = self.held.w[slot], 0
             self.descent[slot] = self.face.free[slot] * (self.held.v[slot] - self.slope[slot])
-        self.n_products = 1
-        while n_stopped and (preconditioner.is_direct or n_faces < MOST_INDIRECT_FACES):
-            preconditioner.prepare(self.face)
+        self.n_products, self.n_singular_faces = 1, 0
+        while preconditioner.is_direct or n_faces < MOST_INDIRECT_FACES:
+            if n_stopped:
+                preconditioner.prepare(self.face)
             self.solve(quadratic, preconditioner, target)
             # On a singular face the direction is a ray, and only its first obstacle has meaning.
             n_stopped = self.advance(quadratic, 1 if preconditioner.is_singular else self.boldness)
             most_stopped = max(most_stopped, n_stopped)
             n_faces += 1
+            self.n_singular_faces += preconditioner.is_singular & (n_stopped > 0)
+            n_refinements += not n_stopped
+            if not n_stopped and (not preconditioner.is_direct or self.is_solved(target)
+                                  or n_refinements == MOST_REFINEMENTS):
+                break
         self.reached_minimum = not n_stopped
         if self.commit(quadratic):
             self.boldness = min(2 * self.boldness, BOLDEST)
@@ -83,10 +91,17 @@ cdef class Newton(Owner):
 
     cdef int solve(self, Quadratic quadratic, Preconditioner preconditioner,
                    double target) except -1 nogil:
-        """Solve H direction = descent, but only roughly if an obstacle is in the way."""
+        """Solve (H + damping) direction = descent; only roughly if an obstacle is in the way.
+
+        Leaves in `residual` what is left of the undamped system.
+        """
         cdef int slot, n_iterations = 0, size = self.held.size
         cdef double energy = 0, first_energy = 0, last_energy, carry, curvature, length
         cdef bint is_shifted = quadratic.is_gram and preconditioner.excess_curvature(self.excess)
+        for slot in range(size):
+            self.damping[slot] = preconditioner.damping(slot) if self.face.free[slot] else 0
+            self.excess[slot] = self.damping[slot] + (
+                self.excess[slot] if is_shifted else self.face.curvature[slot])
         memcpy(self.residual, self.descent, size * sizeof(double))
         memset(self.direction, 0, size * sizeof(double))
         memset(self.search, 0, size * sizeof(double))
@@ -110,10 +125,13 @@ cdef class Newton(Owner):
                 self.n_products += 1
                 for slot in range(size):
                     self.image[slot] = self.face.free[slot] * (
-                        self.image[slot] + self.face.curvature[slot] * self.search[slot])
-            # Along a null direction the computed curvature is rounding, of either sign.
-            curvature = max(simd.dot(size, self.search, self.image), self.rounding * (
-                self.held.length(self.search) ** 2))
+                        self.image[slot] + self.excess[slot] * self.search[slot])
+            curvature = simd.dot(size, self.search, self.image)
+            if not preconditioner.is_direct:
+                # Along a null direction the computed curvature is rounding, of either sign.
+                curvature = max(curvature, self.rounding * self.held.length(self.search) ** 2)
+            if not curvature > 0:
+                break
             length = energy / curvature
             simd.axpy(size, length, self.search, self.direction)
             simd.axpy(size, -length, self.image, self.residual)
@@ -124,6 +142,8 @@ cdef class Newton(Owner):
                     or n_iterations % 50 == 0) and self.list_obstacles(self.image):
                 break
             quadratic.design.team.poll()
+        for slot in range(size):
+            self.residual[slot] += self.damping[slot] * self.direction[slot]
         preconditioner.charge(n_iterations)
         return 0
 

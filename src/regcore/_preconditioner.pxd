@@ -12,11 +12,12 @@ cdef struct Face:
 cdef class Preconditioner(Owner):
     cdef WorkingSet held
     cdef Face face
-    cdef bint is_direct, is_singular, is_regular
+    cdef bint is_direct, is_singular
 
     cdef double cost(self, Face face, double sweep_cost) noexcept nogil
     cdef int prepare(self, Face face) except -1 nogil
     cdef int apply(self, const double* residual, double* out) except -1 nogil
+    cdef double damping(self, int slot) noexcept nogil
     cdef bint excess_curvature(self, double* out) noexcept nogil
     cdef void charge(self, int n_iterations) noexcept nogil
 
@@ -24,7 +25,7 @@ cdef class Preconditioner(Owner):
 cdef class RowFactor(Preconditioner):
     cdef LocalDesign design
     cdef int ld
-    cdef double unit
+    cdef double unit, least
     cdef double* row_gram
     cdef double* factor
     cdef double* compliance

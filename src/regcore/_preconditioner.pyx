@@ -12,8 +12,8 @@ from regcore._memory cimport padded
 cdef class Preconditioner(Owner):
     """The seam for conjugate gradients, and its simplest case: the diagonal of H.
 
-    `is_direct` says that one iteration nearly solves the system. `is_singular` and `is_regular`
-    say that H is known to be so; both may be false.
+    `is_direct` says that one iteration nearly solves the system. `is_singular` says that H is
+    known to be so.
     """
 
     def __init__(self, WorkingSet held):
@@ -34,6 +34,10 @@ cdef class Preconditioner(Owner):
             out[slot] = residual[slot] / (
                 self.held.norm[slot] * self.held.norm[slot] + self.face.curvature[slot]
             ) if self.face.free[slot] else 0
+        return 0
+
+    cdef double damping(self, int slot) noexcept nogil:
+        """Curvature to add to a free coordinate, lest rounding drive it along a null direction."""
         return 0
 
     cdef bint excess_curvature(self, double* out) noexcept nogil:
@@ -88,6 +92,7 @@ cdef class RowFactor(Preconditioner):
         for slot in range(size):
             trace += face.free[slot] * self.held.norm[slot] * self.held.norm[slot]
         cdef double least = LEAST_CURVATURE * trace / n
+        self.least = least
         for slot in range(size):
             wanted = max(face.curvature[slot], least)
             if face.free[slot] and self.compliance[slot] and wanted > stiffest:
@@ -133,3 +138,6 @@ cdef class RowFactor(Preconditioner):
         for slot in range(self.held.size):
             out[slot] = self.work[slot] - self.unit * self.compliance[slot] * out[slot]
         return 0
+
+    cdef double damping(self, int slot) noexcept nogil:
+        return self.least if self.face.curvature[slot] < LEAST_CURVATURE * self.least else 0

@@ -30,7 +30,11 @@ class Progress:
         elif self._show or (self._show is None and time.monotonic() > self._start + _QUIET_SECONDS):
             from tqdm.auto import tqdm
 
-            self._bar = tqdm(
+            class Bar(tqdm):  # type: ignore[type-arg]
+                # tqdm's watchdog thread would outlive the fit.
+                monitor_interval = 0
+
+            self._bar = Bar(
                 desc="regcore",
                 unit="fit",
                 total=self._total,

@@ -59,8 +59,8 @@ class Fit(_Result):
         gap: An upper bound on how far `objective` is above its minimum.
         converged: Whether `gap <= tol * objective`, or the fit is perfect to rounding.
         n_iter: The number of outer iterations.
-        method: The kernel that finished the fit: "full_gram", "gram_cache", "column_sweeps"
-            or "row_gram".
+        method: The kernel that finished the fit: "full_gram", "gram_cache", "column_sweeps",
+            "row_gram" or "qr".
         feature_names: The column names, if X was a frame whose names are all strings.
         classes: The labels of a classifier; None for regression.
     """

@@ -7,6 +7,8 @@ from regcore._design cimport Drift
 from regcore._isa cimport simd
 from regcore._select cimport kth_smallest
 
+cdef double NEAR_MISS = 0.05
+
 
 @cython.final
 cdef class Screen(Owner):
@@ -28,7 +30,7 @@ cdef class Screen(Owner):
         for j in range(p):
             self.n_outside += self.norm[j] != 0
 
-    cdef inline double pressure(self, int feature, double radius) noexcept nogil:
+    cdef double pressure(self, int feature, double radius) noexcept nogil:
         return pressure(self.penalty, feature, self.box.centre[feature], radius)
 
     cdef void close(self, int feature) noexcept nogil:
@@ -45,24 +47,28 @@ cdef class Screen(Owner):
 
         Returns the factor by which that residual must shrink to leave them all at rest.
         """
-        cdef int k, level, p = self.design.n_features
+        cdef int k, level, p = self.design.n_features, n_levels = self.design.n_levels()
         cdef Drift drift = self.design.drift()
-        cdef bint is_exact = True
         self.residual_length = drift.new_length
         self.n_doubtful = simd.sift(p, self.box, drift.carry, drift.distance, alpha, self.doubtful)
-        for k in range(self.n_doubtful):
-            if self.box.radius[self.doubtful[k]]:
-                is_exact = False
-                break
-        # The exact level is left out if there are others: what they cannot clear is admitted.
-        for level in range(0 if is_exact else max(1, self.design.n_levels() - 1)):
-            if self.n_doubtful:
+        for level in range(n_levels):
+            # Past the coarse levels, a near miss is cheaper to admit than to settle exactly.
+            if self.is_vaguer_than(NEAR_MISS * alpha if 0 < level == n_levels - 1 else 0):
                 self.design.estimate(level, self.n_doubtful, self.doubtful, self.box)
                 self.n_doubtful = simd.sift(p, self.box, 1, 0, alpha, self.doubtful)
         cdef double most = alpha
         for k in range(self.n_doubtful):
             most = max(most, self.pressure(self.doubtful[k], self.box.radius[self.doubtful[k]]))
         return alpha / most if self.n_doubtful else 1
+
+    cdef bint is_vaguer_than(self, double margin) noexcept nogil:
+        """Whether any doubtful feature's pressure is uncertain by more than this."""
+        cdef int j, k
+        for k in range(self.n_doubtful):
+            j = self.doubtful[k]
+            if self.box.radius[j] * max(self.box.rise[j], self.box.fall[j]) > margin:
+                return True
+        return False
 
     cdef int scan_exactly(self) except -1 nogil:
         """Shrink every interval to a point."""
@@ -80,7 +86,9 @@ cdef class Screen(Owner):
     cdef void predict(self, double alpha) noexcept nogil:
         """List the features that the last scan suggests will move at a new alpha."""
         cdef int j, k
-        cdef int count = simd.sift(self.design.n_features, self.box, 1, 0, alpha, self.doubtful)
+        cdef int count = 0
+        if self.n_outside:
+            count = simd.sift(self.design.n_features, self.box, 1, 0, alpha, self.doubtful)
         self.n_doubtful = 0
         for k in range(count):
             j = self.doubtful[self.n_doubtful] = self.doubtful[k]

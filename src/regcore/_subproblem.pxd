@@ -19,8 +19,10 @@ cdef class Subproblem:
     cdef Certifier certifier
     cdef Newton newton
     cdef Certificate certificate
-    cdef bint is_regular, alpha_is_new
+    cdef bint alpha_is_new
     cdef double work
+    cdef int appetite, n_sweeps
 
+    cdef double entry_threshold(self) noexcept nogil
     cdef int minimise(self, Quadratic quadratic, Preconditioner preconditioner,
                       Goal goal) except -1 nogil

@@ -4,10 +4,14 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport log
 
+from regcore._select cimport kth_smallest
+
 cdef enum:
-    MOST_NEWTON_STEPS = 200
+    MOST_NEWTON_STEPS = 500
     MOST_IDLE_STEPS = 4
     MOST_UNCHECKED_SWEEPS = 10
+    LEAST_APPETITE = 8
+    MOST_APPETITE = 1 << 24
 
 
 @cython.final
@@ -15,6 +19,23 @@ cdef class Subproblem:
     def __init__(self, Certifier certifier):
         self.certifier, self.penalty = certifier, certifier.penalty
         self.newton = Newton(certifier.design.held, self.penalty, certifier.design.rounding)
+        self.appetite = MOST_APPETITE
+
+    cdef double entry_threshold(self) noexcept nogil:
+        """The least move that earns a place on the face.
+
+        A face with more coordinates than its rank sheds them one at a time, at the price of a solve
+        each. So when it is nearly full, or has just overflowed, only the worst violators enter.
+        """
+        cdef int slot, size = self.certifier.design.held.size, count = 0, limit = self.appetite
+        cdef double* violations = self.certifier.violations
+        if not self.newton.is_curved:
+            limit = min(limit, max(LEAST_APPETITE,
+                                   (self.certifier.design.n_rows - self.newton.n_free) // 2))
+        for slot in range(size):
+            violations[count] = violations[slot]
+            count += violations[count] > 0
+        return 0.999 * kth_smallest(violations, count, count - limit) if count > limit else 0
 
     cdef int minimise(self, Quadratic quadratic, Preconditioner preconditioner,
                       Goal goal) except -1 nogil:
@@ -24,45 +45,50 @@ cdef class Subproblem:
         judged by their rate of convergence, and not before sweeps have cost a fair part of it.
         """
         cdef Certificate* state = &self.certificate
-        self.certifier.certify(1, self.is_regular, state)
+        self.certifier.certify(1, state)
         cdef double enough = goal.reduction * state.gap, best_gap = state.gap, gap = state.gap
         cdef double best_objective = state.objective, target, sweep_cost, worthwhile
         cdef double moved = 0, last_moved, rate = 1
-        cdef int n_sweeps = 0, n_unchecked = 0, n_steps = 0, n_idle = 0
+        cdef int n_unchecked = 0, n_steps = 0, n_idle = 0
         cdef bint on_minimum = self.newton.reached_minimum, take_step
         # From the last alpha's minimum, a Newton step on the same face is the best first guess.
         cdef bint predict = self.alpha_is_new and on_minimum
-        self.alpha_is_new = False
+        self.alpha_is_new, self.n_sweeps = False, 0
         while n_idle < MOST_IDLE_STEPS and n_steps < MOST_NEWTON_STEPS and self.work < goal.budget:
             target = max(enough, 0 if goal.polish else 0.9 * state.target)
             if not n_unchecked and (state.stationary or (target and state.gap <= target)):
                 break
             sweep_cost = quadratic.sweep_cost()
             if not predict:
-                last_moved, moved = moved, quadratic.sweep(self.penalty, on_minimum)
+                last_moved = moved
+                moved = quadratic.sweep(self.penalty, on_minimum,
+                                        self.entry_threshold() if on_minimum and not n_idle else 0)
                 rate = moved / last_moved if last_moved else 1
                 gap *= min(rate, 1)
-                n_sweeps, n_unchecked = n_sweeps + 1, n_unchecked + 1
+                self.n_sweeps, n_unchecked = self.n_sweeps + 1, n_unchecked + 1
                 self.work += sweep_cost
-            worthwhile = 4 * n_sweeps
+            worthwhile = 4 * self.n_sweeps
             if 0 < rate < 1 and target:
-                worthwhile = max(n_sweeps, min(worthwhile, log(target / gap) / log(rate)))
+                worthwhile = max(self.n_sweeps, min(worthwhile, log(target / gap) / log(rate)))
             worthwhile = max(worthwhile, 10 if on_minimum else 3)
             self.newton.find_face()
             take_step = preconditioner.cost(self.newton.face, sweep_cost) <= worthwhile * sweep_cost
-            predict = on_minimum = self.is_regular = self.newton.reached_minimum = False
+            predict = on_minimum = self.newton.reached_minimum = False
             if take_step:
                 self.newton.descend(quadratic, preconditioner, target / 2)
                 self.work += self.newton.n_products * sweep_cost
                 on_minimum = self.newton.reached_minimum
-                self.is_regular = on_minimum and preconditioner.is_regular
                 n_steps, moved = n_steps + 1, 0
+                if self.newton.n_singular_faces > 2 * LEAST_APPETITE:
+                    self.appetite = LEAST_APPETITE
+                elif not self.newton.n_singular_faces:
+                    self.appetite = min(2 * self.appetite, MOST_APPETITE)
             # On columns a check costs half a sweep, so it waits until it is likely to pass.
             if take_step or quadratic.is_gram or gap <= target or not moved or (
                 n_unchecked == MOST_UNCHECKED_SWEEPS
             ):
                 quadratic.refresh()
-                self.certifier.certify(1, self.is_regular, state)
+                self.certifier.certify(1, state)
                 gap, n_unchecked = state.gap, 0
             if take_step:
                 n_idle += 1

@@ -8,8 +8,8 @@ from typing import Any
 from regcore._team import Team
 from regcore._validation import check_count
 
-# Below this many entries nothing is worth a second thread, in regcore or in BLAS.
-_FEWEST_SHARED_ENTRIES = 30_000
+# On a problem smaller than both, nothing is worth a second thread, in regcore or in BLAS.
+_FEWEST_SHARED_ENTRIES, _FEWEST_SHARED_FEATURES = 30_000, 64
 _MOST_THREADS = 256
 
 
@@ -57,10 +57,12 @@ _serial_blas = _SerialBlas()
 class Threads:
     """A context that lends a fit its team."""
 
-    def __init__(self, n_threads: int | None, n_entries: int) -> None:
+    def __init__(self, n_threads: int | None, n_entries: int, n_features: int) -> None:
         if n_threads is not None and n_threads != -1:
             n_threads = min(check_count("n_threads", n_threads), _MOST_THREADS)
-        self._is_shared = n_entries >= _FEWEST_SHARED_ENTRIES
+        self._is_shared = (
+            n_entries >= _FEWEST_SHARED_ENTRIES or n_features >= _FEWEST_SHARED_FEATURES
+        )
         if not self._is_shared:
             n_threads = 1
         elif n_threads is None or n_threads == -1:

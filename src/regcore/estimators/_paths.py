@@ -77,9 +77,36 @@ def enet_path(
     return (*result, path.n_iters.tolist()) if return_n_iter else result
 
 
-def lasso_path(X: Any, y: ArrayLike, **arguments: Any) -> tuple[Any, ...]:
+def lasso_path(
+    X: Any,
+    y: ArrayLike,
+    *,
+    eps: float = 1e-3,
+    n_alphas: int = 100,
+    alphas: int | ArrayLike | None = None,
+    precompute: Any = "auto",
+    Xy: ArrayLike | None = None,
+    copy_X: bool = True,
+    coef_init: ArrayLike | None = None,
+    verbose: bool | int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    **params: Any,
+) -> tuple[Any, ...]:
     """The lasso path without an intercept: a drop-in for scikit-learn's.
 
-    This is `enet_path` with `l1_ratio=1`, and takes its other arguments.
+    This is `enet_path` with `l1_ratio=1`, which describes the arguments and the result.
     """
-    return enet_path(X, y, l1_ratio=1.0, **arguments)
+    return enet_path(
+        X,
+        y,
+        l1_ratio=1.0,
+        eps=eps,
+        n_alphas=n_alphas,
+        alphas=alphas,
+        coef_init=coef_init,
+        verbose=verbose,
+        return_n_iter=return_n_iter,
+        positive=positive,
+        **params,
+    )

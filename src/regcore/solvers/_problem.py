@@ -65,7 +65,7 @@ class Problem:
         X, self.feature_names = read_matrix(X)
         self.X = for_kernels(X)
         self.n_rows, self.n_features = n_rows, n_features = X.shape
-        self.threads = Threads(n_threads, self.X.size + n_rows + n_features)
+        self.threads = Threads(n_threads, self.X.size + n_rows, n_features)
 
         y = check.as_targets(y, n_rows)
         self.output_shape = y.shape[1:]
@@ -140,5 +140,11 @@ class Problem:
 
     def penalty_kernel(self, penalty: penalties.Penalty, design: Design) -> _prox.Penalty:
         """The penalty on the design's scaled columns."""
-        bounds = tuple(side * design.scales for side in self.bounds) if self.bounds else ()
-        return penalty._kernel(self.n_features, self.factors, bounds)
+        if not self.bounds:
+            return penalty._kernel(self.n_features, self.factors)
+        with np.errstate(over="ignore"):
+            lower, upper = (side * design.scales for side in self.bounds)
+            forced = np.abs(np.clip(0, lower, upper)) * np.maximum(design.norms, 1)
+        if forced.max() > _LARGEST:
+            raise ValueError(f"bounds force {self._describe(int(forced.argmax()))} to overflow")
+        return penalty._kernel(self.n_features, self.factors, (lower, upper))

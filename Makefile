@@ -1,0 +1,55 @@
+# Each target makes the virtual environment that it needs. Set PYTHON to choose the interpreter.
+PYTHON ?= python3
+SOURCES := pyproject.toml meson.build meson.options $(shell find src -type f -not -name '*.pyc')
+BUILD_REQUIRES = $(PYTHON) -c "import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'], sep='\n')"
+
+# A kept build directory makes a rebuild incremental.
+IN_VENV = PATH="$(CURDIR)/.venv/bin:$$PATH"
+INSTALL = $(IN_VENV) pip install --quiet --no-build-isolation
+
+.PHONY: demo test test-checked lint bench clean
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python examples/diabetes_path.py
+
+test: .venv/installed
+	.venv/bin/pytest
+
+# Cython checks the memoryviews, and the sanitisers check raw pointers and the C kernels.
+test-checked: .venv/installed
+	$(INSTALL) --no-deps --upgrade --target build/checked-site -Cbuild-dir=build/checked \
+		-Csetup-args=-Dboundscheck=true -Csetup-args=-Doptimization=1 \
+		-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false .
+	PYTHONPATH=build/checked-site ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		UBSAN_OPTIONS=halt_on_error=1 \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+		.venv/bin/pytest --capture=sys -m 'not unsanitised'
+
+lint: .venv/installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/cython-lint src/regcore/*.pyx src/regcore/*.pxd
+	.venv/bin/mypy
+
+bench: .venv/installed
+	$(INSTALL) -Cbuild-dir=build/release '.[bench]'
+	.venv/bin/python -m bench.race $(RACE)
+
+clean:
+	rm -rf .venv .venv-demo build dist
+
+.venv-demo/installed: $(SOURCES)
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet .
+	touch $@
+
+.venv/created: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BUILD_REQUIRES) > .venv/build-requirements.txt
+	.venv/bin/pip install --quiet -r .venv/build-requirements.txt ninja
+	touch $@
+
+.venv/installed: .venv/created $(SOURCES)
+	$(INSTALL) -Cbuild-dir=build/release '.[test,lint]'
+	touch $@

@@ -1,0 +1,7 @@
+from regcore._factor cimport GramFactor
+
+
+cdef class QRFactor(GramFactor):
+    cdef object root, root_features
+
+    cdef int rebuild(self) except -1

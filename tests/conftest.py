@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def dataset():
+    """Loads a real data set by name, or skips the test."""
+
+    def load(name):
+        if "REGCORE_DATA" not in os.environ:
+            pytest.skip("REGCORE_DATA is not set")
+        with np.load(Path(os.environ["REGCORE_DATA"], f"{name}.npz")) as arrays:
+            return dict(arrays)
+
+    return load

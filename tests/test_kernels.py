@@ -1,0 +1,122 @@
+"""Each method, on problems large enough to reach the blocked, screened and threaded code."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import regcore as rc
+from regcore import _isa
+from regcore.penalties import L1L2
+from tests.problems import alpha_max, assert_certified, regression, sparse_regression
+
+LAYOUTS = {
+    "C": lambda X: X,
+    "F": np.asfortranarray,
+    "C32": lambda X: X.astype(np.float32),
+    "F32": lambda X: X.astype(np.float32, order="F"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("shape", "l1_ratio", "depth", "method"),
+    [
+        ((3001, 43), 1, 1e-3, "full_gram"),
+        ((701, 563), 1, 1e-3, "full_gram"),
+        ((131, 2503), 1, 1e-3, "gram_cache"),
+        ((603, 2100), 0.3, 0.02, "gram_cache"),
+        ((70, 2503), 0, 1e-6, "row_gram"),
+        ((101, 2503), 0.01, 1e-3, "row_gram"),
+    ],
+)
+def test_dense(layout, shape, l1_ratio, depth, method):
+    X, y = regression(*shape, noise=2)
+    X = LAYOUTS[layout](X)
+    exact, penalty = X.astype(float), L1L2(l1_ratio)
+    path = rc.path(X, y, 30, eps=depth, penalty=penalty, n_threads=3)
+    cold = rc.solve(X, y, path.alphas[-1], penalty=penalty, n_threads=1)
+    assert path[-1].method == cold.method == method
+    for fit in path[0], path[10], path[20], path[-1], cold:
+        assert_certified(exact, y, fit, l1_ratio)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize(
+    ("shape", "l1_ratio", "depth", "method"),
+    [
+        ((5000, 60, 4), 1, 1e-3, "full_gram"),
+        ((4000, 3000, 60), 1, 0.4, "gram_cache"),
+        ((12000, 6000, 15), 1, 0.01, "column_sweeps"),
+        ((5000, 12000, 15), 0, 1e-5, "column_sweeps"),
+    ],
+)
+def test_sparse(n_threads, shape, l1_ratio, depth, method):
+    X, y = sparse_regression(*shape)
+    path = rc.path(X, y, 20, eps=depth, penalty=L1L2(l1_ratio), n_threads=n_threads)
+    cold = rc.solve(X, y, path.alphas[-1], penalty=L1L2(l1_ratio), n_threads=n_threads)
+    assert path[-1].method == method
+    for fit in path[7], path[-1], cold:
+        assert_certified(X, y, fit, l1_ratio)
+
+
+@pytest.mark.parametrize("store", [*LAYOUTS.values(), sparse.csc_array], ids=[*LAYOUTS, "sparse"])
+@pytest.mark.parametrize(("shape", "density"), [((1500, 150), 1), ((300, 3000), 0.1)])
+def test_weights_equal_repeated_rows(store, shape, density):
+    X, y = regression(*shape, density=density)
+    X = X.astype(np.float32).astype(float)
+    counts = np.random.default_rng(0).integers(0, 4, len(y))
+    weighted = rc.path(store(X), y, 20, eps=0.01, sample_weight=counts, n_threads=2)
+    for fit in weighted[8], weighted[-1]:
+        assert_certified(X.repeat(counts, axis=0), y.repeat(counts), fit)
+
+
+def test_screening_misses_nothing_among_outliers_and_duplicates():
+    rng = np.random.default_rng(0)
+    X = rng.standard_cauchy((80, 1500))[:, rng.integers(1500, size=4000)]
+    y = np.tanh(X[:, :5]).sum(axis=1)
+    for fit in rc.path(X, y, 40, eps=1e-4):
+        assert_certified(X, y, fit)
+
+
+def test_a_cold_start_near_interpolation():
+    X, y = regression(150, 1200, noise=2)
+    fit = rc.solve(X, y, 1e-6 * alpha_max(X, y))
+    assert np.count_nonzero(fit.coef) == 149
+    assert_certified(X, y, fit)
+
+
+def test_real_text(dataset):
+    data = dataset("imdb_tfidf")
+    X = sparse.csr_array((data["data"], data["indices"], data["indptr"]), shape=data["shape"])
+    fit = rc.solve(X, data["y"], 0.01 * alpha_max(X, data["y"]))
+    assert_certified(X.astype(float), data["y"], fit)
+
+
+def test_show_config_names_the_kernels(capsys):
+    rc.show_config()
+    assert (
+        f"kernels: {os.environ.get('REGCORE_SIMD', _isa.available[-1])}\n"
+        in capsys.readouterr().out
+    )
+
+
+@pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])
+def test_instruction_set(name):
+    """The tests above, again on each of the other kernel tables."""
+    if name not in _isa.available:
+        pytest.skip(f"this processor has no {name}")
+    if name == _isa.selected:
+        pytest.skip(f"{name} is in use in this process")
+    command = [sys.executable, "-m", "pytest", "-qx", __file__, "-k", "not instruction_set"]
+    run = subprocess.run(command, env=os.environ | {"REGCORE_SIMD": name}, capture_output=True)
+    assert run.returncode == 0, run.stdout.decode() + run.stderr.decode()
+
+
+def test_an_unknown_instruction_set_is_refused():
+    environment = os.environ | {"REGCORE_SIMD": "mmx"}
+    run = subprocess.run([sys.executable, "-c", "import regcore"], env=environment, stderr=-1)
+    assert b"ImportError: REGCORE_SIMD is 'mmx'" in run.stderr

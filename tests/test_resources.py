@@ -1,0 +1,110 @@
+"""Memory, threads, processes and Ctrl-C."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info
+
+import regcore as rc
+from regcore._threads import default_thread_count
+from tests.problems import assert_certified, regression, sparse_regression
+
+
+def peak_bytes(function, *arguments, **options):
+    """The most that a call allocates. The kernels allocate through Python, so they are counted."""
+    function(*regression(200, 200), **options)
+    tracemalloc.start()
+    try:
+        function(*arguments, **options)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, pd.DataFrame])
+@pytest.mark.parametrize("shape", [(500, 20_000), (100_000, 100)])
+def test_dense_input_is_not_copied(form, shape):
+    X = np.random.default_rng(0).standard_normal(shape)
+    y = X[:, :20].sum(axis=1)
+    options = {"standardize": True, "n_threads": 2, "eps": 0.1}
+    allowance = 2 * X.size + 200 * sum(shape) + 6e6
+    assert peak_bytes(rc.path, form(X), y, **options) < allowance
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("shape", [(100, 10**6, 1000), (10**6, 10, 2)])
+def test_sparse_memory_grows_with_the_nonzeros_and_the_sides(shape, penalty):
+    X, y = sparse_regression(*shape)
+    peak = peak_bytes(rc.solve, X.tocsr(), y, alpha=0.01, penalty=penalty)
+    assert peak < 40 * X.nnz + 400 * sum(X.shape)
+
+
+def threaded_fit(n_threads=2):
+    return rc.path(*regression(200, 3000), 30, n_threads=n_threads).coefs
+
+
+def test_any_number_of_threads_gives_the_same_answer():
+    for n_threads in 2, 7, -1:
+        assert_allclose(threaded_fit(n_threads), threaded_fit(1), atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_pool_after_a_threaded_fit():
+    expected = threaded_fit()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        for coefs in pool.map_async(threaded_fit, [2, 2]).get(timeout=120):
+            assert_array_equal(coefs, expected)
+
+
+def test_concurrent_fits_agree_and_give_back_the_blas_threads():
+    before = threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(threaded_fit, [2] * 8))
+    for coefs in results:
+        assert_array_equal(coefs, results[0])
+    assert threadpool_info() == before
+
+
+@pytest.mark.unsanitised
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
+    if kind == "dense":
+        X = np.random.default_rng(0).random((12_000, 5000), np.float32)
+        y = X[:, 0]
+    else:
+        X, y = sparse_regression(50_000, 100_000, 40)
+    sent = []
+
+    def interrupt():
+        sent.append(time.process_time())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    timer = threading.Timer(0.5, interrupt)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        rc.path(X, y + np.sin(np.arange(len(y))), 1000, eps=1e-6, n_threads=2)
+    # Processor time, which a busy machine does not stretch: 0.2 s for each of two threads.
+    assert time.process_time() - sent[0] < 0.4
+    X, y = regression(200, 3000)
+    assert_certified(X, y, rc.solve(X, y, 0.1))
+
+
+def test_omp_num_threads_limits_the_default(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert default_thread_count() == 1
+
+
+def test_the_functions_do_not_import_scikit_learn():
+    code = "import sys, regcore; regcore.path([[1], [2]], [1, 3]); print('sklearn' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"

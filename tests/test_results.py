@@ -1,0 +1,108 @@
+"""Results, penalties as objects, and pickles."""
+
+import dataclasses
+import io
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+
+import regcore as rc
+from regcore.penalties import L1, L1L2, L2
+from tests.problems import each_storage, regression
+
+# Each file holds `stored_objects()` as some release wrote it. Add files; never rewrite one.
+PICKLES = sorted(Path(__file__).with_name("pickles").glob("*.pickle"))
+FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3, 5], "b": [1.0, 0, 1, 0, 2], "c": [3.0, 1, 4, 1, 5]})
+TARGET = np.array([1.0, 2, 4, 4, 9])
+
+
+def stored_objects():
+    return {
+        "fit": rc.solve(FRAME, TARGET, 0.1),
+        "path": rc.path(FRAME, TARGET, 5),
+        "lasso": rc.Lasso(0.1, bounds=(0, 1)).fit(FRAME, TARGET),
+        "elastic_net": rc.ElasticNet(0.1, standardize=True).fit(FRAME, TARGET),
+    }
+
+
+@each_storage
+def test_a_path_is_a_sequence_of_fits(store):
+    X, y = regression(30, 50)
+    path, offset = rc.path(X, y, 5), np.arange(30)
+    assert path.sparse_coefs.has_canonical_format
+    assert_array_equal(path.sparse_coefs.toarray(), path.coefs)
+    assert_array_equal([fit.coef for fit in path], path.coefs)
+    assert (path[-1].alpha, path[-1].gap) == (path.alphas[4], path.gaps[4])
+    expected = X @ path.coefs.T + path.intercepts + offset[:, None]
+    assert_allclose(path.predict(store(X), offset), expected)
+    assert_allclose(path[2].decision_function(store(X), offset), expected[:, 2])
+    with pytest.raises(IndexError, match="a path of 5 alphas"):
+        path[5]
+
+
+@pytest.mark.parametrize("copy", [lambda x: x, lambda x: pickle.loads(pickle.dumps(x))])
+def test_results_are_immutable(copy):
+    fit, path = copy(rc.solve(FRAME, TARGET, 0.1)), copy(rc.path(FRAME, TARGET))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        fit.alpha = 1
+    for array in fit.coef, path.coefs, path.alphas, path.intercepts:
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 1
+
+
+def test_summaries_are_short():
+    X, y = regression(40, 300)
+    for target in y, np.outer(y, np.arange(9)):
+        for result in rc.solve(X, target, 0.01), rc.path(X, target):
+            lines = repr(result).splitlines()
+            assert len(lines) <= 12
+            assert max(map(len, lines)) <= 100
+            assert "converged" in repr(result)
+
+
+def test_pickles_name_only_arrays_and_public_classes():
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    objects = stored_objects()
+    assert objects["path"].coefs.shape == (5, 3)
+    Recorder(io.BytesIO(pickle.dumps(objects))).load()
+    ours = {name for name in named if not name.startswith("numpy")}
+    assert ours == {"regcore.Fit", "regcore.Path", "regcore.Lasso", "regcore.ElasticNet"}
+
+
+@pytest.mark.parametrize("file", PICKLES, ids=lambda file: file.stem)
+def test_pickles_of_every_release_open_whole(file):
+    today = stored_objects()
+    for name, stored in pickle.loads(file.read_bytes()).items():
+        assert_allclose(stored.predict(FRAME), today[name].predict(FRAME))
+        assert vars(stored).keys() == vars(today[name]).keys()
+        assert repr(stored)
+
+
+@pytest.mark.parametrize(("penalty", "r"), [(L1(), 1), (L2(), 0), (L1L2(0.3), 0.3)])
+def test_penalty_value_and_prox(penalty, r):
+    def formula(w):
+        return 0.7 * (r * np.abs(w) + (1 - r) * w**2 / 2)
+
+    v = np.array([[-3.0, 0.1], [0.0, 2.0]])
+    nearest = [minimize_scalar(lambda w, x=x: (w - x) ** 2 / 2 + 2 * formula(w)).x for x in v.flat]
+    assert penalty.value(v, alpha=0.7) == pytest.approx(formula(v).sum())
+    assert_allclose(penalty.prox(v, step=2, alpha=0.7), np.reshape(nearest, (2, 2)), atol=1e-6)
+
+
+def test_a_wide_sparse_path_predicts_without_dense_coefficients():
+    X = sparse.eye_array(5, 10**5, format="csr")
+    path = rc.path(X, TARGET, [1e-9])
+    assert_allclose(path.predict(X)[:, 0], TARGET, atol=1e-6)
+    assert "coefs" not in vars(path)
