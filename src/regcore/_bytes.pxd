@@ -13,6 +13,6 @@ cdef class ByteCopy(Owner):
     cdef double* low_norm
     cdef int16_t* residual
 
-    cdef int build(self, LocalDesign design) except -1 nogil
+    cdef int build(self, LocalDesign design, bint keep_low) except -1 nogil
     cdef int estimate(self, LocalDesign design, bint fine, int count, const int* features,
                       Enclosure box) except -1 nogil

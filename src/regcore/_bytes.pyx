@@ -31,19 +31,20 @@ cdef struct Job:
 
 @cython.final
 cdef class ByteCopy(Owner):
-    cdef int build(self, LocalDesign design) except -1 nogil:
+    cdef int build(self, LocalDesign design, bint keep_low) except -1 nogil:
+        """`keep_low` suits a row-major matrix, whose single columns are dear to read again."""
         cdef int n = design.n_rows, p = design.n_features
         cdef size_t entries = <size_t>n * p
         cdef Job job
         self.n_rows = n
-        self.high = <int8_t*>self.allocate(2 * entries + BYTE_RUN)
-        self.low = self.high + entries
-        memset(self.low + entries, 0, BYTE_RUN)
+        self.high = <int8_t*>self.allocate((1 + keep_low) * entries + BYTE_RUN)
+        self.low = self.high + entries if keep_low else NULL
+        memset(self.high + (1 + keep_low) * entries, 0, BYTE_RUN)
         self.step, self.low_norm = self.doubles(p), self.doubles(p)
         self.residual = <int16_t*>self.zeros((n + BYTE_RUN) // 4 + 1)
         job.copy, job.design = <void*>self, <void*>design
-        job.width = max(8, min(BATCH, (1 << 16) // n))
-        reserve(design, &design.scratch, <size_t>n * job.width * design.team.size)
+        job.width = max(8, min(BATCH, (1 << 16) // n)) if keep_low else max(1, min(BATCH, 2048 // n))
+        reserve(design, &design.scratch, <size_t>n * (job.width + 1) * design.team.size)
         return design.team.run(build_task, &job, (p + job.width - 1) // job.width,
                                gather_cost(entries))
 
@@ -58,7 +59,7 @@ cdef class ByteCopy(Owner):
         for i in range(n):
             self.residual[i] = <int16_t>(<int>(r[i] * scale + 32768.5) - 32768)
         cdef Job job = Job(<void*>self, <void*>design, 0, fine, features, box, largest / 32767,
-                           sqrt(simd.dot(n, r, r)), largest / 32767 * worst_rounding(n))
+                           design.residual_length, largest / 32767 * worst_rounding(n))
         return design.team.run(estimate_task, &job, count,
                                stream_cost(<double>count * (n + 128) * (1 + fine) / 8))
 
@@ -78,12 +79,15 @@ cdef void build_task(void* context, int start, int stop, int worker) noexcept no
 cdef void build_batch(ByteCopy copy, LocalDesign design, int first, int width,
                       int worker) noexcept nogil:
     cdef size_t n = design.n_rows
-    cdef double* columns = design.scratch.data + worker * n * width
+    cdef double* columns = design.scratch.data + worker * n * (width + 1)
+    cdef int8_t* low = <int8_t*>(columns + n * width)
     cdef int j, count = min(width, design.n_features - first)
     design.fill(Block(0, n, NULL, first, count), design.root, columns)
     for j in range(first, first + count):
-        copy.step[j] = simd.quantise(n, columns + (j - first) * n, copy.high + j * n,
-                                     copy.low + j * n, copy.low_norm + j)
+        if copy.low:
+            low = copy.low + j * n
+        copy.step[j] = simd.quantise(n, columns + (j - first) * n, copy.high + j * n, low,
+                                     copy.low_norm + j)
 
 
 cdef void estimate_task(void* context, int start, int stop, int worker) noexcept nogil:

@@ -27,6 +27,10 @@ cdef class Quadratic(Owner):
 cdef class GramQuadratic(Quadratic):
     cdef double* gram
     cdef int size, ld
+    # Moves that `v` has yet to see.
+    cdef int n_waiting
+    cdef const double* waiting_rows[4]
+    cdef double waiting_steps[4]
 
     cdef void keep(self, int count, const int* slots) noexcept nogil
 

@@ -145,10 +145,24 @@ cdef class GramQuadratic(Quadratic):
         self.size = count
 
     cdef double gradient_at(self, int slot) noexcept nogil:
-        return self.held.v[slot]
+        cdef int k
+        cdef double v = self.held.v[slot]
+        for k in range(self.n_waiting):
+            v += self.waiting_steps[k] * self.waiting_rows[k][slot]
+        return v
 
     cdef void move(self, int slot, double step) noexcept nogil:
-        simd.axpy(self.size, -step, self.gram + <size_t>slot * self.ld, self.held.v)
+        # Four rows at a time stream from memory far faster than one.
+        self.waiting_rows[self.n_waiting] = self.gram + <size_t>slot * self.ld
+        self.waiting_steps[self.n_waiting] = -step
+        self.n_waiting += 1
+        if self.n_waiting == 4:
+            self.end_sweep()
+
+    cdef void end_sweep(self) noexcept nogil:
+        simd.add_vectors(self.size, self.n_waiting, self.waiting_rows, self.waiting_steps,
+                         self.held.v)
+        self.n_waiting = 0
 
     cdef int product(self, const double* step, double* out) except -1 nogil:
         cdef Product job = Product(self.gram, self.size, self.ld, step, out)
@@ -163,7 +177,8 @@ cdef class GramQuadratic(Quadratic):
         return 0
 
     cdef double sweep_cost(self) noexcept nogil:
-        return self.held.size * (VISIT_COST + stream_cost(self.held.support_size()))
+        return self.held.size * VISIT_COST + stream_cost(
+            <double>self.held.size * self.held.support_size())
 
 
 cdef void product_task(void* context, int start, int stop, int worker) noexcept nogil:

@@ -2,8 +2,8 @@
 
 
 cdef inline double stream_cost(double entries) noexcept nogil:
-    """Reading contiguous doubles, with an operation or two on each."""
-    return 0.12 * entries
+    """Reading contiguous doubles, with an operation or two on each. Caches hold a million."""
+    return (0.12 if entries < 1e6 else 0.2) * entries
 
 
 cdef inline double gather_cost(double entries) noexcept nogil:

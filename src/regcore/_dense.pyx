@@ -16,8 +16,6 @@ from regcore._team cimport share
 cdef double PACK_BYTES = 2.0 ** 30
 
 cdef enum:
-    # The 16-bit copy costs about as much as this many exact scans.
-    SCANS_WORTH_A_COPY = 6
     # Row-major passes keep the sums of this many columns in the level 1 cache.
     RUN = 1024
     TILE_ROWS = 512
@@ -104,7 +102,7 @@ cdef class DenseDesign(LocalDesign):
             return self.team.run(columns_task, &job, count, stream_cost(2.0 * count * self.n_rows))
         cdef double cost = stream_cost(2.0 * p * self.n_rows)
         cdef int n_runs = (p + RUN - 1) // RUN
-        job.n_parts = max(1, (4 * self.team.parts(cost) - 3) // n_runs)
+        job.n_parts = max(1, self.team.chunks(cost) // n_runs)
         cdef double* parts = reserve(self, &self.partials, (job.n_parts - 1) * length)
         memset(parts, 0, (job.n_parts - 1) * length * sizeof(double))
         self.team.run(rows_task, &job, n_runs * job.n_parts, cost)
@@ -135,12 +133,13 @@ cdef class DenseDesign(LocalDesign):
     # ---- Screening
 
     cdef int expect_scans(self, int count) except -1 nogil:
-        if not self.byte_copy.high and self.scans_done + count > SCANS_WORTH_A_COPY:
-            self.byte_copy.build(self)
+        # The copy repays about this many exact scans; more if it has to be transposed.
+        if not self.byte_copy.high and self.scans_done + count > (6 if self.X.row_major else 3.5):
+            self.byte_copy.build(self, self.X.row_major)
         return 0
 
     cdef int n_levels(self) noexcept nogil:
-        return 3 if self.byte_copy.high else 1
+        return 1 + (self.byte_copy.high != NULL) + (self.byte_copy.low != NULL)
 
     cdef int estimate(self, int level, int count, const int* features,
                       Enclosure box) except -1 nogil:

@@ -1,15 +1,8 @@
-from regcore._isa cimport Enclosure
+from regcore._isa cimport Drift, Enclosure
 from regcore._loss cimport Loss
 from regcore._memory cimport Owner
 from regcore._team cimport Team
 from regcore._working_set cimport WorkingSet
-
-
-cdef struct Drift:
-    # new residual = carry * old residual + a vector of length `distance`
-    double carry
-    double distance
-    double new_length
 
 
 cdef class Design(Owner):
@@ -21,11 +14,12 @@ cdef class Design(Owner):
     cdef Team team
     cdef WorkingSet held
     cdef bint centred, standardized
-    cdef double rounding
+    cdef double rounding, residual_length
     cdef double* centre
     cdef double* scale
     cdef double* gain
     cdef double* norm
+    cdef double* mass
     cdef double* first_gradient
 
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,

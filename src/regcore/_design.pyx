@@ -101,7 +101,11 @@ cdef class Design(Owner):
         pass
 
     cdef Drift drift(self) noexcept nogil:
-        """How the residual has moved since the last call. Gradients move by norm * distance."""
+        """How the residual has moved since the last call. Also sets `residual_length`.
+
+        Beside the carry, a gradient has moved by at most norm * distance. If the design keeps
+        `mass`, it has also moved by at most mass * peak, which is far less for a short column.
+        """
         pass
 
     cdef int expect_scans(self, int count) except -1 nogil:

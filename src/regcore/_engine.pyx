@@ -84,7 +84,7 @@ cdef class Solver(Owner):
                 if not self.start_at(self.held.v) <= null_objective:
                     self.start_at(NULL)
             self.anchor()
-            self.screen.scan(alpha)
+            self.screen.scan(alpha, self.admission_limit())
 
     def alpha_max(self, Penalty penalty):
         """Fit the null model, and return the least alpha at which `penalty` leaves it optimal."""
@@ -133,9 +133,12 @@ cdef class Solver(Owner):
         faces. So where the features may outnumber the rows, alpha comes down in stages.
         """
         cdef int first = self.held.size
-        cdef double level = alpha, stage = alpha, ratio = 1, crowding
+        cdef double level = alpha, stage = alpha, ratio = 1, stride = 1, crowding, cutoff
+        cdef bint is_settled
         self.penalty.alpha = alpha
         self.hold_unscreenable()
+        if alpha < INFINITY:
+            self.hold_all_if_cheaper(0)
         self.finish_holding(first)
         if alpha == INFINITY:
             return False
@@ -144,23 +147,27 @@ cdef class Solver(Owner):
             level = max(alpha, self.greatest_pressure())
         while True:
             crowding = self.held.support_size() / <double>self.design.n_rows
-            if ratio < 1 and crowding > 0.5 and self.subproblem.n_sweeps <= 2:
-                ratio *= ratio
-            else:
-                ratio = 0.25 if crowding < 0.05 else 0.5 if crowding < 0.2 else 0.75
+            is_settled = ratio < 1 and crowding > 0.5 and self.subproblem.n_sweeps <= 2
+            ratio = ratio * ratio if is_settled else 0.25 if crowding < 0.3 else 0.7
             stage = ratio * level
             if not 0 < alpha < 0.85 * stage < 1e150 or self.n_iter + 1 >= self.max_iter:
                 stage = alpha
             if self.n_iter:
-                self.scan(stage, 2 + <int>(log(alpha / stage) / log(ratio)))
+                self.scan(stage, 2 + <int>(log(alpha / level) / log(stride)))
             elif stage > alpha:
                 self.screen.predict(stage)
+            if stage > alpha or self.n_iter:
+                cutoff = self.screen.pressure_of_rank(self.admission_limit())
+                if not is_settled and self.n_iter + 1 < self.max_iter:
+                    stage = max(stage, min(0.8 * cutoff, 0.8 * level))
+                if 0.9 * stage < alpha:
+                    stage = alpha
             self.penalty.alpha, self.subproblem.alpha_is_new = stage, True
             if stage == alpha:
                 return self.admit(level)
             self.admit(level)
             self.minimise(crowding < 0.2)
-            level = stage
+            stride, level = stage / level, stage
 
     cdef double greatest_pressure(self) noexcept nogil:
         """The alpha at which the first of the zero coefficients would move."""
@@ -180,7 +187,8 @@ cdef class Solver(Owner):
                               self.method.patience())
         self.n_iter += 1
         self.subproblem.minimise(self.method.quadratic, self.method.preconditioner, goal)
-        self.method.needs_factor |= self.subproblem.work >= goal.budget
+        if self.subproblem.work >= goal.budget:
+            self.method.hard_size = self.held.size
         return self.subproblem.work < goal.budget
 
     cdef double scan(self, double alpha, int n_to_come) except -1 nogil:
@@ -189,7 +197,7 @@ cdef class Solver(Owner):
             return 1
         self.method.quadratic.publish()
         self.design.expect_scans(n_to_come + self.method.horizon // 2)
-        return self.screen.scan(alpha)
+        return self.screen.scan(alpha, self.admission_limit())
 
     cdef int run(self, double alpha) except -1 nogil:
         cdef Certificate* state = &self.certificate
@@ -285,7 +293,7 @@ cdef class Solver(Owner):
         if self.make_feasible(first):
             self.certifier.loss_at_rest = self.held.loss = self.design.evaluate(self.held.w)
             self.anchor()
-            self.screen.scan(INFINITY)
+            self.screen.scan(INFINITY, 0)
             return 0
         self.held.spread = max(self.held.spread, self.held.length(self.held.w))
         for slot in range(first, self.held.size):
@@ -301,19 +309,34 @@ cdef class Solver(Owner):
             if self.held.slot_of[j] < 0 and not self.penalty.can_screen(j):
                 self.hold(j)
 
-    cdef int admit(self, double level) except -1 nogil:
-        """Hold the best of the doubtful features. Return whether many more are likely to follow."""
-        cdef int j, k, support = self.held.support_size()
-        if not self.screen.n_doubtful:
-            return False
-        self.evict_idle(IDLE_PRESSURE * level)
-        cdef int first = self.held.size, room = abs(self.design.n_rows - support)
-        cdef int limit = max(FEWEST_ADMITTED, min(support, room // 3 + support // 8),
-                             0 if level else first // 2)
-        cdef bint is_rough = self.screen.shortlist(self.penalty.alpha, limit)
-        if self.method.wants_all_features(first + self.screen.n_doubtful):
+    cdef void hold_all_if_cheaper(self, int n_entering) noexcept nogil:
+        cdef int j
+        if self.screen.n_outside and self.method.wants_all_features(self.held.size + n_entering):
             for j in range(self.design.n_features):
                 self.hold(j)
+
+    cdef int admission_limit(self) noexcept nogil:
+        """Enough to double the support, or more if few admissions have been in vain.
+
+        Fewer as the support nears the number of rows, where it changes rather than grows.
+        """
+        cdef int support = self.held.support_size(), room = abs(self.design.n_rows - support)
+        cdef Py_ssize_t growth = 3 if 3.0 * support > 2.0 * self.held.size else 1
+        # The Gram of the square root of p features costs about as much as a scan.
+        cdef Py_ssize_t wanted = max(growth * support, <int>sqrt(self.design.n_features))
+        return max(FEWEST_ADMITTED, min(wanted, room // 3 + support // 8))
+
+    cdef int admit(self, double level) except -1 nogil:
+        """Hold the best of the doubtful features. Return whether many more are likely to follow."""
+        cdef int k, support = self.held.support_size()
+        if not self.screen.n_doubtful:
+            return False
+        if self.method.horizon or 4 * self.screen.n_doubtful > self.held.size:
+            self.evict_idle(IDLE_PRESSURE * level)
+        cdef int first = self.held.size
+        cdef int limit = max(self.admission_limit(), 0 if level else first // 2)
+        cdef bint is_rough = self.screen.shortlist(self.penalty.alpha, limit)
+        self.hold_all_if_cheaper(self.screen.n_doubtful)
         for k in range(self.screen.n_doubtful):
             self.hold(self.screen.doubtful[k])
         self.finish_holding(first)

@@ -28,14 +28,21 @@ cdef extern from "_simd/kernels.h" nogil:
         double* centre
         double* radius
         const double* norm
+        const double* mass
         const double* rise
         const double* fall
+
+    ctypedef struct Drift:
+        double carry
+        double distance
+        double peak
 
     ctypedef struct Kernels:
         double (*dot)(int, const double*, const double*) noexcept nogil
         double (*weighted_square)(int, const double*, const double*) noexcept nogil
         void (*axpy)(int, double, const double*, double*) noexcept nogil
         void (*dots)(int, int, const double*, Py_ssize_t, const double*, double*) noexcept nogil
+        void (*add_vectors)(int, int, const double**, const double*, double*) noexcept nogil
         void (*combine)(int, int, const double*, Py_ssize_t, const double*, double*) noexcept nogil
         void (*rotate)(int, double, double, double*, double*) noexcept nogil
         void (*solve_lower)(int, const double*, Py_ssize_t, int, double*, Py_ssize_t) noexcept nogil
@@ -45,7 +52,7 @@ cdef extern from "_simd/kernels.h" nogil:
                   double*, Py_ssize_t, bint) noexcept nogil
         double (*quantise)(int, const double*, int8_t*, int8_t*, double*) noexcept nogil
         void (*byte_dots)(int, int, const int*, const int8_t*, const int16_t*, double*) noexcept nogil
-        int (*sift)(int, Enclosure, double, double, double, int*) noexcept nogil
+        int (*sift)(int, Enclosure, Drift, double, int*) noexcept nogil
 
     const Kernels* regcore_kernels(const char* name)
 

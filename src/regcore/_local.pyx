@@ -8,8 +8,7 @@ from scipy.linalg import qr
 
 from regcore._blas cimport add_cross_product, add_square
 from regcore._cost cimport blas_cost, stream_cost
-from regcore._design cimport Drift
-from regcore._isa cimport simd
+from regcore._isa cimport Drift, simd
 from regcore._memory cimport reserve
 from regcore._team cimport share
 
@@ -131,10 +130,14 @@ cdef class LocalDesign(Design):
             new[i] = self.residual[i] * self.inverse_root[i]
         cdef double old_square = simd.dot(n, old, old)
         cdef double carry = simd.dot(n, old, new) / old_square if old_square else 0
+        cdef double peak = 0
         for i in range(n):
             old[i] = new[i] - carry * old[i]
+        for i in range(n if self.mass else 0):
+            peak = max(peak, fabs(old[i] * self.root[i]))
         self.scaled_residual, self.image = new, old
-        return Drift(carry, sqrt(simd.dot(n, old, old)), sqrt(simd.dot(n, new, new)))
+        self.residual_length = sqrt(simd.dot(n, new, new))
+        return Drift(carry, sqrt(simd.dot(n, old, old)), peak)
 
     cdef double gram_cost(self, int first) noexcept nogil:
         cdef double size = self.held.size
@@ -157,7 +160,7 @@ cdef class LocalDesign(Design):
         job.tile_size = <size_t>job.tile_rows * min(size, PANEL)
         job.n_parts = max(1, min((2 * threads - 1) // n_pairs, threads,
                                  self.n_rows // (4 * job.tile_rows)))
-        reserve(self, &self.scratch, 2 * job.tile_size * (self.team.size if threads > 1 else 1))
+        reserve(self, &self.scratch, 2 * job.tile_size * self.team.size)
         cdef size_t part_size = <size_t>n_new * ld
         cdef double* parts = reserve(self, &self.partials, (job.n_parts - 1) * part_size)
         memset(parts, 0, (job.n_parts - 1) * part_size * sizeof(double))

@@ -17,10 +17,11 @@ cdef class Method:
     cdef QRFactor qr_factor
     cdef Quadratic quadratic
     cdef Preconditioner preconditioner
-    cdef bint needs_factor, needs_rows
-    cdef int horizon
+    cdef bint needs_rows
+    cdef int horizon, hard_size
 
     cdef bint wants_all_features(self, int size) noexcept nogil
+    cdef bint needs_factor(self) noexcept nogil
     cdef bint is_wide(self) noexcept nogil
     cdef double factor_cost(self) noexcept nogil
     cdef double patience(self) noexcept nogil

@@ -26,8 +26,8 @@ cdef class Method:
 
     `horizon` is the number of alphas still to come, over which a Gram would pay off. Sweeps on
     columns are tried where they look cheaper; once they have cost as much as a factor would
-    (see `patience`), `needs_factor` is set for the rest of the path. `needs_rows` is set when the
-    Gram, which squares the condition number, has proved too coarse.
+    (see `patience`), `hard_size` records the size of the working set. `needs_rows` is set when
+    the Gram, which squares the condition number, has proved too coarse.
     """
 
     def __init__(self, Design design):
@@ -40,7 +40,11 @@ cdef class Method:
         cdef int p = self.design.n_features
         if p > self.design.n_rows:
             return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * self.design.n_rows + 32)
-        return p <= min(GRAM_LIMIT, 3.0 * size + 96 + 5.0 * min(self.horizon, 100))
+        return p <= min(GRAM_LIMIT, 2.0 * size + 96 + 5.0 * min(self.horizon, 100))
+
+    cdef bint needs_factor(self) noexcept nogil:
+        """Whether sweeps have proved slow on a working set of about this size."""
+        return 2.0 * self.held.size < 3.0 * self.hard_size
 
     cdef bint is_wide(self) noexcept nogil:
         return self.held.size > min(GRAM_LIMIT, 2.5 * self.design.n_rows + 100)
@@ -68,12 +72,12 @@ cdef class Method:
     cdef bint prefers_gram(self) noexcept nogil:
         if self.is_wide():
             return False
-        if self.needs_factor or self.factor_cost() < TRIFLE:
+        if self.needs_factor() or self.factor_cost() < TRIFLE:
             return True
         # Random columns grow ill-conditioned as they come to number as many as the rows.
         cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
-        cdef double n_sweeps = 20 + 6.0 * min(self.horizon, 100)
-        cdef double by_gram = (self.design.gram_cost(self.gram.size)
+        cdef double n_sweeps = 40 + 6.0 * min(self.horizon, 100)
+        cdef double by_gram = (self.design.gram_cost(self.gram.size) / self.design.team.size
                                + n_sweeps * stream_cost(size * size)
                                + crowding * blas_cost(size * size * size / 3))
         return by_gram < n_sweeps * 2 * self.design.pass_cost() / (1 - crowding) ** 2
@@ -85,7 +89,7 @@ cdef class Method:
             factor = QR_FACTOR
         elif self.prefers_gram():
             factor = GRAM_FACTOR
-        elif self.is_wide() and self.factor_cost() < (INFINITY if self.needs_factor else 10 * TRIFLE):
+        elif self.is_wide() and self.factor_cost() < (INFINITY if self.needs_factor() else 10 * TRIFLE):
             factor = ROW_FACTOR
         if factor != GRAM_FACTOR and self.quadratic.is_gram:
             self.quadratic.publish()

@@ -12,15 +12,17 @@ cdef class Screen(Owner):
     cdef double* scores
     cdef int* doubtful
     cdef int n_doubtful, n_outside
-    cdef double residual_length
 
     cdef double pressure(self, int feature, double radius) noexcept nogil
     cdef void close(self, int feature) noexcept nogil
     cdef void reopen(self, int feature) noexcept nogil
-    cdef double scan(self, double alpha) except -1 nogil
+    cdef double scan(self, double alpha, int enough) except -1 nogil
+    cdef int count_violators(self, double alpha) noexcept nogil
     cdef bint is_vaguer_than(self, double margin) noexcept nogil
     cdef int scan_exactly(self) except -1 nogil
     cdef void predict(self, double alpha) noexcept nogil
+    cdef void winnow(self, double alpha, bint at_worst) noexcept nogil
+    cdef double pressure_of_rank(self, int rank) noexcept nogil
     cdef bint shortlist(self, double alpha, int limit) noexcept nogil
 
 

@@ -3,8 +3,7 @@
 cimport cython
 from libc.string cimport memcpy
 
-from regcore._design cimport Drift
-from regcore._isa cimport simd
+from regcore._isa cimport Drift, simd
 from regcore._select cimport kth_smallest
 
 cdef double NEAR_MISS = 0.05
@@ -14,7 +13,7 @@ cdef double NEAR_MISS = 0.05
 cdef class Screen(Owner):
     """Keeps an interval around the gradient of each outside feature.
 
-    When the residual moves, Cauchy-Schwarz widens every interval without reading X. Only features
+    When the residual moves, Hoelder's inequality widens every interval without reading X. Only features
     whose interval reaches past their threshold are doubtful, and only those are estimated anew, at
     ever finer levels. Held features have a zero interval and norm, and so are never doubtful.
     """
@@ -23,8 +22,8 @@ cdef class Screen(Owner):
         cdef int j, p = design.n_features
         self.design, self.penalty = design, penalty
         self.norm = <double*>memcpy(self.doubles(p), design.norm, p * sizeof(double))
-        self.box = Enclosure(design.first_gradient, self.zeros(p), self.norm, penalty.rise,
-                             penalty.fall)
+        self.box = Enclosure(design.first_gradient, self.zeros(p), self.norm, design.mass,
+                             penalty.rise, penalty.fall)
         self.doubtful = <int*>self.allocate(p * sizeof(int))
         self.scores = self.doubles(2 * <size_t>p)
         for j in range(p):
@@ -40,26 +39,32 @@ cdef class Screen(Owner):
     cdef void reopen(self, int feature) noexcept nogil:
         self.norm[feature] = self.design.norm[feature]
         self.n_outside += self.norm[feature] != 0
-        self.box.radius[feature] = self.norm[feature] * self.residual_length
+        self.box.radius[feature] = self.norm[feature] * self.design.residual_length
 
-    cdef double scan(self, double alpha) except -1 nogil:
-        """List the doubtful features at the design's residual.
+    cdef double scan(self, double alpha, int enough) except -1 nogil:
+        """List the doubtful features at the design's residual, until `enough` surely violate.
 
         Returns the factor by which that residual must shrink to leave them all at rest.
         """
         cdef int k, level, p = self.design.n_features, n_levels = self.design.n_levels()
-        cdef Drift drift = self.design.drift()
-        self.residual_length = drift.new_length
-        self.n_doubtful = simd.sift(p, self.box, drift.carry, drift.distance, alpha, self.doubtful)
+        self.n_doubtful = simd.sift(p, self.box, self.design.drift(), alpha, self.doubtful)
         for level in range(n_levels):
-            # Past the coarse levels, a near miss is cheaper to admit than to settle exactly.
-            if self.is_vaguer_than(NEAR_MISS * alpha if 0 < level == n_levels - 1 else 0):
+            # After two levels, a near miss is cheaper to admit than to settle exactly.
+            if self.is_vaguer_than(NEAR_MISS * alpha if level == 2 else 0):
                 self.design.estimate(level, self.n_doubtful, self.doubtful, self.box)
-                self.n_doubtful = simd.sift(p, self.box, 1, 0, alpha, self.doubtful)
+                self.winnow(alpha, True)
+                if self.n_doubtful >= enough and self.count_violators(alpha) >= enough:
+                    break
         cdef double most = alpha
         for k in range(self.n_doubtful):
             most = max(most, self.pressure(self.doubtful[k], self.box.radius[self.doubtful[k]]))
         return alpha / most if self.n_doubtful else 1
+
+    cdef int count_violators(self, double alpha) noexcept nogil:
+        cdef int k, count = 0
+        for k in range(self.n_doubtful):
+            count += self.pressure(self.doubtful[k], -self.box.radius[self.doubtful[k]]) > alpha
+        return count
 
     cdef bint is_vaguer_than(self, double margin) noexcept nogil:
         """Whether any doubtful feature's pressure is uncertain by more than this."""
@@ -85,14 +90,29 @@ cdef class Screen(Owner):
 
     cdef void predict(self, double alpha) noexcept nogil:
         """List the features that the last scan suggests will move at a new alpha."""
-        cdef int j, k
-        cdef int count = 0
-        if self.n_outside:
-            count = simd.sift(self.design.n_features, self.box, 1, 0, alpha, self.doubtful)
         self.n_doubtful = 0
+        if self.n_outside:
+            self.n_doubtful = simd.sift(self.design.n_features, self.box, Drift(1, 0, 0), alpha,
+                                        self.doubtful)
+        self.winnow(alpha, False)
+
+    cdef void winnow(self, double alpha, bint at_worst) noexcept nogil:
+        """Keep in the list those with pressure above alpha: at worst, or at their best guess."""
+        cdef int j, k, count = 0
+        for k in range(self.n_doubtful):
+            j = self.doubtful[count] = self.doubtful[k]
+            count += pressure(self.penalty, j, self.box.centre[j],
+                              self.box.radius[j] if at_worst else 0) > alpha
+        self.n_doubtful = count
+
+    cdef double pressure_of_rank(self, int rank) noexcept nogil:
+        """The pressure that this many doubtful features exceed; 0 if they are fewer."""
+        cdef int k, count = self.n_doubtful
+        if count <= rank:
+            return 0
         for k in range(count):
-            j = self.doubtful[self.n_doubtful] = self.doubtful[k]
-            self.n_doubtful += self.pressure(j, 0) > alpha
+            self.scores[k] = self.pressure(self.doubtful[k], 0)
+        return kth_smallest(self.scores, count, count - 1 - rank)
 
     cdef bint shortlist(self, double alpha, int limit) noexcept nogil:
         """Cut the list to the features that promise the most descent. Return whether it was cut."""

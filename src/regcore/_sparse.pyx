@@ -3,13 +3,12 @@
 cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
 from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport Block, Enclosure, simd
 from regcore._local cimport LocalDesign
 from regcore._memory cimport reserve
-from regcore._row_lists cimport Column, RowLists
+from regcore._row_lists cimport Column, RowLists, between, prefetch
 
 # Implicit centring loses mean^2 / variance times the rounding. Past this ratio a column is nearly
 # full, and is stored again with its mean taken off.
@@ -24,6 +23,7 @@ cdef struct Sums:
     double sum
     double squares
     double magnitude
+    double mass
 
 
 cdef struct Job:
@@ -33,7 +33,6 @@ cdef struct Job:
     double* out
     const int* features
     int first
-    int ld
     int n_parts
     Enclosure box
     Sums* sums
@@ -63,12 +62,12 @@ cdef class SparseDesign(LocalDesign):
         LocalDesign.__init__(self, n_rows, p, loss, team, fit_intercept, standardize)
         self.start(y, weights)
         self.rounding *= 4
-        self.arrays, self.row_lists = (values, rows), RowLists()
+        self.arrays, self.row_lists = (values, rows), RowLists(n_rows, team)
         self.columns = <Column*>self.allocate(p * sizeof(Column))
         self.held_columns = <Column*>self.allocate(p * sizeof(Column))
         self.entries_before = <Py_ssize_t*>self.allocate((p + <size_t>1) * sizeof(Py_ssize_t))
         self.entries_before[0] = 0
-        self.lag = self.doubles(p)
+        self.lag, self.mass = self.doubles(p), self.doubles(p)
         cdef const int* first_row = &rows[0] if starts[p] else NULL
         cdef const double* first_value = &values[0] if starts[p] else NULL
         for j in range(p):
@@ -97,6 +96,8 @@ cdef class SparseDesign(LocalDesign):
                     self.release(shifted.values)
             self.describe(j, shift, sums.sum, sums.squares, sums.magnitude)
             self.lag[j] = sums.sum if self.centred else 0
+            # The lag adds nothing, since a centred residual sums to zero.
+            self.mass[j] = self.gain[j] * (sums if self.centred else job.sums[j]).mass
             self.first_gradient[j] = self.gain[j] * (
                 sums.cross + (-sums.sum if self.centred else shift) * residual_sum)
         self.release(job.sums)
@@ -116,7 +117,7 @@ cdef class SparseDesign(LocalDesign):
         return Column(self.all_rows, values, n)
 
     cdef inline Sums sums(self, Column column) noexcept nogil:
-        cdef Sums out = Sums(0, 0, 0, 0)
+        cdef Sums out = Sums(0, 0, 0, 0, 0)
         cdef int k
         cdef double x, weighted
         for k in range(column.count):
@@ -126,6 +127,7 @@ cdef class SparseDesign(LocalDesign):
             out.sum += weighted
             out.squares += weighted * x
             out.magnitude += fabs(weighted)
+            out.mass += fabs(x)
         return out
 
     cdef double total(self, const double* vector) noexcept nogil:
@@ -233,7 +235,7 @@ cdef class SparseDesign(LocalDesign):
         cdef Job job
         job.design, job.vector, job.out, job.first = <void*>self, vector, out, first
         job.vector_sum = self.total(vector)
-        job.n_parts = 4 * self.team.parts(self.cost_from(first))
+        job.n_parts = self.team.chunks(self.cost_from(first))
         return self.team.run(correlate_task, &job, job.n_parts, self.cost_from(first))
 
     cdef void correlate_parts(self, Job* job, int start, int stop) noexcept nogil:
@@ -247,11 +249,10 @@ cdef class SparseDesign(LocalDesign):
         cdef Column column
         for k in range(block.n_columns):
             j = block.features[k]
-            column = self.columns[j]
+            column = between(self.columns[j], block.row, block.row + block.n_rows)
             for i in range(block.n_rows):
                 out[i] = -self.lag[j] * self.gain[j]
-            for entry in range(entries_above(column, block.row),
-                               entries_above(column, block.row + block.n_rows)):
+            for entry in range(column.count):
                 out[column.rows[entry] - block.row] = (
                     (column.values[entry] - self.lag[j]) * self.gain[j])
             for i in range(block.n_rows if root else 0):
@@ -267,28 +268,27 @@ cdef class SparseDesign(LocalDesign):
         cdef double unlisted = entries - self.entries_before[self.row_lists.n_columns]
         if first == size:
             return 0
-        return gather_cost(1.5 * products + 20 * (entries - old) + 10 * unlisted
+        return gather_cost(1.5 * products + 20 * (entries - old) + 4 * unlisted
                            + 2 * size * (size - first))
 
     cdef double gram_cost(self, int first) noexcept nogil:
-        return min(self.products_cost(first), 2 * LocalDesign.gram_cost(self, first))
+        cdef double fill_cost = gather_cost(2 * self.entries_before[self.held.size]) + stream_cost(
+            2.0 * self.n_rows * self.held.size)
+        return min(self.products_cost(first), LocalDesign.gram_cost(self, first) + fill_cost)
 
     cdef int gram(self, int first, double* out, int ld) except -1 nogil:
         cdef double cost = self.products_cost(first)
         if cost > self.gram_cost(first):
             return LocalDesign.gram(self, first, out, ld)
-        self.row_lists.extend(self.n_rows, self.held.size, self.held_columns)
-        cdef Job job
-        job.design, job.first, job.out, job.ld = <void*>self, first, out, ld
-        return self.team.run(gram_task, &job, self.held.size - first, cost)
-
-    cdef void gram_row(self, int slot, double* out) noexcept nogil:
-        cdef int other, k, j = self.held.features[slot]
-        memset(out, 0, (slot + 1) * sizeof(double))
-        self.row_lists.add_products(slot, self.columns[j], self.weights, out)
-        for other in range(slot + 1):
-            k = self.held.features[other]
-            out[other] = (out[other] - self.lag[j] * self.lag[k]) * self.gain[j] * self.gain[k]
+        self.row_lists.gram(self.held_columns, self.held.size, first, self.weights, out, ld, cost)
+        cdef int s, t, j, k
+        for s in range(first, self.held.size):
+            j = self.held.features[s]
+            for t in range(s + 1):
+                k = self.held.features[t]
+                out[<size_t>s * ld + t] = (
+                    out[<size_t>s * ld + t] - self.lag[j] * self.lag[k]) * self.gain[j] * self.gain[k]
+        return 0
 
 
 cdef inline double dot(Column column, const double* vector) noexcept nogil:
@@ -314,17 +314,6 @@ cdef inline void scatter(Column column, double scale, double* out) noexcept nogi
         out[column.rows[k]] += scale * column.values[k]
 
 
-cdef int entries_above(Column column, int row) noexcept nogil:
-    cdef int middle, first = 0, last = column.count
-    while first < last:
-        middle = first + (last - first) // 2
-        if column.rows[middle] < row:
-            first = middle + 1
-        else:
-            last = middle
-    return first
-
-
 cdef void sums_task(void* context, int start, int stop, int worker) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef int j
@@ -334,8 +323,17 @@ cdef void sums_task(void* context, int start, int stop, int worker) noexcept nog
 
 cdef void estimate_task(void* context, int start, int stop, int worker) noexcept nogil:
     cdef Job* job = <Job*>context
+    cdef const Column* columns = (<SparseDesign>job.design).columns
     cdef int j, k
     for k in range(start, stop):
+        # The list skips through short columns, which the hardware cannot foresee.
+        if k + 8 < stop:
+            j = job.features[k + 8]
+            prefetch(columns[j].rows)
+            prefetch(columns[j].rows + 16)
+            prefetch(columns[j].values)
+            prefetch(columns[j].values + 8)
+            prefetch(columns[j].values + 16)
         j = job.features[k]
         job.box.centre[j] = (<SparseDesign>job.design).product(
             j, (<SparseDesign>job.design).residual, job.vector_sum)
@@ -350,10 +348,3 @@ cdef void multiply_task(void* job, int start, int stop, int worker) noexcept nog
 
 cdef void correlate_task(void* job, int start, int stop, int worker) noexcept nogil:
     (<SparseDesign>(<Job*>job).design).correlate_parts(<Job*>job, start, stop)
-
-
-cdef void gram_task(void* context, int start, int stop, int worker) noexcept nogil:
-    cdef Job* job = <Job*>context
-    cdef int slot
-    for slot in range(job.first + start, job.first + stop):
-        (<SparseDesign>job.design).gram_row(slot, job.out + <size_t>slot * job.ld)

@@ -10,6 +10,7 @@ cdef enum:
     MOST_NEWTON_STEPS = 500
     MOST_IDLE_STEPS = 4
     MOST_UNCHECKED_SWEEPS = 10
+    MOST_ROUGH_SWEEPS = 5
     LEAST_APPETITE = 8
     MOST_APPETITE = 1 << 24
 
@@ -58,6 +59,8 @@ cdef class Subproblem:
             target = max(enough, 0 if goal.polish else 0.9 * state.target)
             if not n_unchecked and (state.stationary or (target and state.gap <= target)):
                 break
+            if goal.reduction and self.n_sweeps == MOST_ROUGH_SWEEPS:
+                break
             sweep_cost = quadratic.sweep_cost()
             if not predict:
                 last_moved = moved
@@ -69,7 +72,9 @@ cdef class Subproblem:
                 self.work += sweep_cost
             worthwhile = 4 * self.n_sweeps
             if 0 < rate < 1 and target:
-                worthwhile = max(self.n_sweeps, min(worthwhile, log(target / gap) / log(rate)))
+                # The rate worsens as sweeps go on, and a factor also serves the rounds to come.
+                worthwhile = max(self.n_sweeps / 2.0,
+                                 min(worthwhile, 2 * log(target / gap) / log(rate)))
             worthwhile = max(worthwhile, 10 if on_minimum else 3)
             self.newton.find_face()
             take_step = preconditioner.cost(self.newton.face, sweep_cost) <= worthwhile * sweep_cost

@@ -33,6 +33,7 @@ cdef class Team(Owner):
     cdef int _cancelled
 
     cdef int parts(self, double cost) noexcept nogil
+    cdef int chunks(self, double cost) noexcept nogil
     cdef int run(self, Task task, void* job, int n_items, double cost) except -1 nogil
     cdef bint cancelled(self, int worker) noexcept nogil
     cdef int poll(self) except -1 nogil

@@ -70,20 +70,24 @@ cdef class Team(Owner):
         """How many threads a job of this cost deserves."""
         return 1 if cost < WORTH_SHARING else <int>min(self.size, 2 * cost / WORTH_SHARING)
 
+    cdef int chunks(self, double cost) noexcept nogil:
+        """How many pieces to cut a job into, so that a slow thread can be made up for."""
+        return 4 * self.parts(cost) if self.parts(cost) > 1 else 1
+
     cdef int run(self, Task task, void* job, int n_items, double cost) except -1 nogil:
         """Do a job, in chunks that depend only on its size and the team's."""
-        cdef int parts = self.parts(cost)
-        if n_items == 0:
-            return 0
-        self._task, self._job, self._n_items = task, job, n_items
-        self._n_chunks = <int>min(n_items, max(4 * parts - 3, cost / LONGEST_CHUNK))
+        cdef int n_chunks = <int>min(n_items, max(self.chunks(cost), cost / LONGEST_CHUNK))
+        if n_chunks <= 1:
+            if n_items:
+                task(job, 0, n_items, 0)
+            return self.poll() if self._cancelled else 0
+        self._task, self._job, self._n_items, self._n_chunks = task, job, n_items, n_chunks
         shared_swap(&self._unfinished, self._n_chunks)
         shared_swap(&self._unclaimed, self._n_chunks)
-        if parts > 1 and n_items > 1:
-            self._backlog += cost
-            if self._backlog > WORTH_HIRING and not self._n_workers:
-                self._hire()
-            self._wake()
+        self._backlog += cost
+        if self._backlog > WORTH_HIRING and self.size > 1 and not self._n_workers:
+            self._hire()
+        self._wake()
         while shared_load(&self._unfinished):
             if not self._take_chunk(0):
                 give_way()

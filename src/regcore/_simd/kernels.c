@@ -67,6 +67,16 @@ static void dots(int n, int count, const double *A, ptrdiff_t ld, const double *
     for (; k < count; k++, A += ld) out[k] = dot(n, A, x);
 }
 
+static void add_vectors(int n, int count, const double *const *x, const double *a, double *out) {
+    if (count < 4) {
+        for (int k = 0; k < count; k++) axpy(n, a[k], x[k], out);
+        return;
+    }
+    const double *x0 = x[0], *x1 = x[1], *x2 = x[2], *x3 = x[3];
+    const double a0 = a[0], a1 = a[1], a2 = a[2], a3 = a[3];
+    SIMD for (int i = 0; i < n; i++) out[i] += a0 * x0[i] + a1 * x1[i] + a2 * x2[i] + a3 * x3[i];
+}
+
 static void combine(int n, int count, const double *A, ptrdiff_t ld, const double *c, double *out) {
     const double *x[4];
     double a[4];
@@ -75,13 +85,8 @@ static void combine(int n, int count, const double *A, ptrdiff_t ld, const doubl
         x[held] = A + k * ld;
         a[held] = c[k];
         held += c[k] != 0;
-        if (held < 4) continue;
-        const double *x0 = x[0], *x1 = x[1], *x2 = x[2], *x3 = x[3];
-        const double a0 = a[0], a1 = a[1], a2 = a[2], a3 = a[3];
-        SIMD for (int i = 0; i < n; i++) out[i] += a0 * x0[i] + a1 * x1[i] + a2 * x2[i] + a3 * x3[i];
-        held = 0;
+        if (held == 4 || k == count - 1) add_vectors(n, held, x, a, out), held = 0;
     }
-    while (held--) axpy(n, a[held], x[held], out);
 }
 
 static void rotate(int n, double c, double s, double *x, double *y) {
@@ -150,56 +155,108 @@ TEMPLATE int feature(Block block, int k) {
     return block.features ? block.features[k] : block.first + k;
 }
 
-TEMPLATE void add_rows(Matrix X, Block block, int row, int count, const double *shift,
-                       const double *weights, const double *residual, Moments out, int single,
-                       int all) {
-    double s[4], t[4];
-    UNROLL for (int r = 0; r < count; r++) s[r] = weights[row + r], t[r] = residual[row + r];
-    SIMD for (int j = block.first; j < block.first + block.n_columns; j++) {
-        double cross = 0, sum = 0, squares = 0, magnitude = 0;
-        UNROLL for (int r = 0; r < count; r++) {
-            const double d = entry(X.data, (row + r) * X.stride + j, single) - shift[j];
-            cross += t[r] * d;
-            sum += s[r] * d;
-            squares += s[r] * d * d;
-            magnitude += fabs(s[r] * d);
-        }
-        out.cross[j] += cross;
-        if (all) out.sum[j] += sum, out.squares[j] += squares, out.magnitude[j] += magnitude;
-    }
+TEMPLATE vec entries(const void *data, ptrdiff_t index, int single) {
+    typedef float narrow __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+    if (!single) return VEC((const double *)data + index);
+    return __builtin_convertvector(*(const narrow *)((const float *)data + index), vec);
 }
 
-TEMPLATE void add_column(Matrix X, Block block, int j, double shift, const double *weights,
-                         const double *residual, Moments out, int single, int all) {
-    double cross = 0, sum = 0, squares = 0, magnitude = 0;
-    _Pragma("omp simd reduction(+ : cross, sum, squares, magnitude)")
-    for (int i = block.row; i < block.row + block.n_rows; i++) {
-        const double d = entry(X.data, j * X.stride + i, single) - shift;
-        cross += residual[i] * d;
-        if (all) {
-            sum += weights[i] * d;
-            squares += weights[i] * d * d;
-            magnitude += fabs(weights[i] * d);
-        }
-    }
+typedef struct {
+    vec cross, sum, squares, magnitude;
+} Lanes;
+
+TEMPLATE void accumulate(Lanes *lanes, vec d, vec weight, vec residual, int all) {
+    typedef int64_t bits __attribute__((vector_size(8 * LANES)));
+    lanes->cross += residual * d;
+    if (!all) return;
+    const vec weighted = weight * d;
+    lanes->sum += weighted;
+    lanes->squares += weighted * d;
+    lanes->magnitude += (vec)((bits)weighted & INT64_MAX);
+}
+
+TEMPLATE void store(Moments out, int j, double cross, double sum, double squares, double magnitude,
+                    int all) {
     out.cross[j] += cross;
     if (all) out.sum[j] += sum, out.squares[j] += squares, out.magnitude[j] += magnitude;
 }
 
+/* What is too short for a vector: rows [start, stop) of one column. */
+TEMPLATE void add_entries(Matrix X, int start, int stop, int j, double shift, const double *weights,
+                          const double *residual, Moments out, int single, int all) {
+    double cross = 0, sum = 0, squares = 0, magnitude = 0;
+    for (ptrdiff_t i = start; i < stop; i++) {
+        const double d = entry(X.data, X.row_major ? i * X.stride + j : j * X.stride + i, single) - shift;
+        cross += residual[i] * d;
+        sum += weights[i] * d;
+        squares += weights[i] * d * d;
+        magnitude += fabs(weights[i] * d);
+    }
+    store(out, j, cross, sum, squares, magnitude, all);
+}
+
+/* Lanes are columns. A last, partial vector overlaps the one before, and its old lanes are dropped. */
+TEMPLATE void add_rows(Matrix X, Block block, int start, int stop, const double *shift,
+                       const double *weights, const double *residual, Moments out, int single,
+                       int all) {
+    const int end = block.first + block.n_columns;
+    for (int next = block.first; next < end; next += LANES) {
+        const int j = least(next, end - LANES);
+        Lanes s = {0};
+        for (ptrdiff_t i = start; i < stop; i++)
+            accumulate(&s, entries(X.data, i * X.stride + j, single) - VEC(shift + j),
+                       weights[i] - (vec){0}, residual[i] - (vec){0}, all);
+        if (j == next) {
+            VEC(out.cross + j) += s.cross;
+            if (!all) continue;
+            VEC(out.sum + j) += s.sum, VEC(out.squares + j) += s.squares;
+            VEC(out.magnitude + j) += s.magnitude;
+        } else {
+            for (int k = next - j; k < LANES; k++)
+                store(out, j + k, s.cross[k], s.sum[k], s.squares[k], s.magnitude[k], all);
+        }
+    }
+}
+
+/* Lanes are rows. Several columns at once keep more of memory's bandwidth busy. */
+TEMPLATE void add_columns(Matrix X, Block block, int first, int count, const double *shift,
+                          const double *weights, const double *residual, Moments out, int single,
+                          int all) {
+    const int stop = block.row + block.n_rows;
+    Lanes s[4] = {0};
+    int j[4], i = block.row;
+    UNROLL for (int c = 0; c < count; c++) j[c] = feature(block, first + c);
+    for (; i + LANES <= stop; i += LANES)
+        UNROLL for (int c = 0; c < count; c++)
+            accumulate(s + c, entries(X.data, j[c] * X.stride + i, single) - shift[j[c]],
+                       VEC(weights + i), VEC(residual + i), all);
+    UNROLL for (int c = 0; c < count; c++) {
+        store(out, j[c], total(s[c].cross), total(s[c].sum), total(s[c].squares),
+              total(s[c].magnitude), all);
+        add_entries(X, i, stop, j[c], shift[j[c]], weights, residual, out, single, all);
+    }
+}
+
 TEMPLATE void add_block(Matrix X, Block block, const double *shift, const double *weights,
                         const double *residual, Moments out, int single, int all) {
+    const int stop = block.row + block.n_rows;
     if (!X.row_major) {
-        for (int k = 0; k < block.n_columns; k++) {
-            const int j = feature(block, k);
-            add_column(X, block, j, shift[j], weights, residual, out, single, all);
-        }
+        int k = 0;
+        for (; k + 4 <= block.n_columns; k += 4)
+            add_columns(X, block, k, 4, shift, weights, residual, out, single, all);
+        for (; k < block.n_columns; k++)
+            add_columns(X, block, k, 1, shift, weights, residual, out, single, all);
         return;
     }
-    int row = block.row;
-    const int stop = row + block.n_rows;
-    for (; row + 4 <= stop; row += 4)
-        add_rows(X, block, row, 4, shift, weights, residual, out, single, all);
-    for (; row < stop; row++) add_rows(X, block, row, 1, shift, weights, residual, out, single, all);
+    const int height = 8 + 512 / block.n_columns;
+    for (int row = block.row; row < stop; row += height) {
+        const int end = least(row + height, stop);
+        if (block.n_columns >= LANES)
+            add_rows(X, block, row, end, shift, weights, residual, out, single, all);
+        else
+            for (int j = block.first; j < block.first + block.n_columns; j++)
+                add_entries(X, row, end, j, shift[j], weights, residual, out, single, all);
+    }
 }
 
 static void moments(const Matrix *X, Block block, const double *shift, const double *weights,
@@ -211,12 +268,14 @@ static void moments(const Matrix *X, Block block, const double *shift, const dou
 }
 
 TEMPLATE void pack_by_rows(Matrix X, Block block, const double *centre, const double *gain,
-                           const double *root, double *out, ptrdiff_t ld, int single) {
+                           const double *root, double *out, ptrdiff_t ld, int single, int run) {
     for (int i = block.row; i < block.row + block.n_rows; i++, out += ld) {
         const double weight = root ? root[i] : 1;
-        SIMD for (int k = 0; k < block.n_columns; k++) {
-            const int j = feature(block, k);
-            out[k] = (entry(X.data, i * X.stride + j, single) - centre[j]) * gain[j] * weight;
+        for (int next = 0; next < block.n_columns; next += run ? LANES : 1) {
+            const int k = run ? least(next, block.n_columns - LANES) : next, j = feature(block, k);
+            const ptrdiff_t index = i * X.stride + j;
+            if (run) VEC(out + k) = (entries(X.data, index, single) - VEC(centre + j)) * VEC(gain + j) * weight;
+            else out[k] = (entry(X.data, index, single) - centre[j]) * gain[j] * weight;
         }
     }
 }
@@ -243,8 +302,10 @@ TEMPLATE void pack_strip(Matrix X, Block block, int start, int count, const doub
 
 TEMPLATE void pack_block(Matrix X, Block block, const double *centre, const double *gain,
                          const double *root, double *out, ptrdiff_t ld, int row_major, int single) {
-    if (row_major) {
-        pack_by_rows(X, block, centre, gain, root, out, ld, single);
+    if (row_major && (block.features || block.n_columns < LANES)) {
+        pack_by_rows(X, block, centre, gain, root, out, ld, single, 0);
+    } else if (row_major) {
+        pack_by_rows(X, block, centre, gain, root, out, ld, single, 1);
     } else if (!X.row_major) {
         pack_strip(X, block, 0, block.n_rows, centre, gain, root, out, ld, single, 0);
     } else {
@@ -257,8 +318,10 @@ TEMPLATE void pack_block(Matrix X, Block block, const double *centre, const doub
 
 static void pack(const Matrix *X, Block block, const double *centre, const double *gain,
                  const double *root, double *out, ptrdiff_t ld, int row_major) {
-    if (X->single) pack_block(*X, block, centre, gain, root, out, ld, row_major, 1);
-    else pack_block(*X, block, centre, gain, root, out, ld, row_major, 0);
+    if (X->single && root) pack_block(*X, block, centre, gain, root, out, ld, row_major, 1);
+    else if (X->single) pack_block(*X, block, centre, gain, NULL, out, ld, row_major, 1);
+    else if (root) pack_block(*X, block, centre, gain, root, out, ld, row_major, 0);
+    else pack_block(*X, block, centre, gain, NULL, out, ld, row_major, 0);
 }
 
 /* ---- Screening ---- */
@@ -308,9 +371,10 @@ static void byte_dots(int n, int count, const int *features, const int8_t *Q, co
     for (; k < count; k++) byte_panel(n, 1, features + k, Q, r, out + k);
 }
 
-static int sift(int count, Enclosure box, double carry, double distance, double alpha, int *out) {
+TEMPLATE int sift_runs(int count, Enclosure box, Drift drift, double alpha, int *out, int moves,
+                       int sparse) {
     enum { RUN = 32 };
-    const double stretch = fabs(carry);
+    const double stretch = fabs(drift.carry);
     int found = 0;
     for (int start = 0; start < count; start += RUN) {
         const int length = least(count - start, RUN);
@@ -318,10 +382,13 @@ static int sift(int count, Enclosure box, double carry, double distance, double 
         _Pragma("omp simd reduction(| : doubtful)")
         for (int64_t k = 0; k < length; k++) {
             const int64_t j = start + k;
-            const double centre = carry * box.centre[j];
-            const double radius = stretch * box.radius[j] + distance * box.norm[j];
-            box.centre[j] = centre;
-            box.radius[j] = radius;
+            double centre = box.centre[j], radius = box.radius[j];
+            if (moves) {
+                const double by_norm = drift.distance * box.norm[j];
+                const double by_mass = sparse ? drift.peak * box.mass[j] : by_norm;
+                box.centre[j] = centre *= drift.carry;
+                box.radius[j] = radius = stretch * radius + (by_mass < by_norm ? by_mass : by_norm);
+            }
             const double up = (radius + centre) * box.rise[j], down = (radius - centre) * box.fall[j];
             doubtful |= (uint64_t)((up > down ? up : down) > alpha) << k;
         }
@@ -330,7 +397,13 @@ static int sift(int count, Enclosure box, double carry, double distance, double 
     return found;
 }
 
+static int sift(int count, Enclosure box, Drift drift, double alpha, int *out) {
+    if (drift.carry == 1 && drift.distance == 0) return sift_runs(count, box, drift, alpha, out, 0, 0);
+    if (box.mass) return sift_runs(count, box, drift, alpha, out, 1, 1);
+    return sift_runs(count, box, drift, alpha, out, 1, 0);
+}
+
 const Kernels KERNEL_TABLE = {
-    dot, weighted_square, axpy, dots, combine, rotate, solve_lower, solve_upper,
+    dot, weighted_square, axpy, dots, add_vectors, combine, rotate, solve_lower, solve_upper,
     moments, pack, quantise, byte_dots, sift,
 };

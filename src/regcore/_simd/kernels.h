@@ -28,11 +28,18 @@ typedef struct {
     double *magnitude; /* weight * |d| */
 } Moments;
 
-/* Per feature, an interval that holds the gradient, and its exchange rates to alpha. */
+/* Per feature: an interval that holds the gradient, the column's 2-norm and 1-norm (`mass`, which
+   may be NULL), and the exchange rates from gradient to alpha. */
 typedef struct {
     double *centre, *radius;
-    const double *norm, *rise, *fall;
+    const double *norm, *mass, *rise, *fall;
 } Enclosure;
+
+/* The new residual is `carry` times the old, plus a vector of 2-norm `distance` whose largest
+   entry is `peak`. */
+typedef struct {
+    double carry, distance, peak;
+} Drift;
 
 /* Byte columns are read in runs of this length: pad their storage, and zero-pad the residual. */
 enum { BYTE_RUN = 32 };
@@ -45,6 +52,8 @@ typedef struct {
     void (*axpy)(int n, double a, const double *x, double *y);
     /* out[k] = A_k . x, where A_k = A + k ld */
     void (*dots)(int n, int count, const double *A, ptrdiff_t ld, const double *x, double *out);
+    /* out += sum_k a[k] x[k], for at most four vectors */
+    void (*add_vectors)(int n, int count, const double *const *x, const double *a, double *out);
     /* out += sum_k c[k] A_k, skipping zero c[k] */
     void (*combine)(int n, int count, const double *A, ptrdiff_t ld, const double *c, double *out);
     /* (x, y) = (c x + s y, c y - s x) */
@@ -64,9 +73,9 @@ typedef struct {
     /* out[k] = (column features[k] of Q) . r, exactly */
     void (*byte_dots)(int n, int count, const int *features, const int8_t *Q, const int16_t *r,
                       double *out);
-    /* Scale the intervals by `carry`, widen them by norm * distance, and list the features whose
+    /* Move the intervals with the residual, and list the features whose
        pressure, max((radius + centre) rise, (radius - centre) fall), exceeds alpha. */
-    int (*sift)(int count, Enclosure box, double carry, double distance, double alpha, int *out);
+    int (*sift)(int count, Enclosure box, Drift drift, double alpha, int *out);
 } Kernels;
 
 /* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */
