@@ -50,9 +50,9 @@ def test_gap_bounds_the_error_of_a_fit_cut_short(names):
 @each_l1_ratio
 @pytest.mark.parametrize("names", [(), ("sample_weight", "bounds"), ("penalty_factor", "offset")])
 def test_gap_bounds_the_error_at_loose_tolerances(l1_ratio, names):
-    X, y = sparse_regression(6000, 3000, 20)
+    X, y = sparse_regression(12000, 6000, 15)
     options = keywords(names, *X.shape)
-    alpha = alpha_max(X, y) / 20
+    alpha = alpha_max(X, y) / 50
     values = {}
     for tol in 0.3, 1e-2, 1e-4, 1e-12:
         fit = rc.solve(X, y, alpha, penalty=L1L2(l1_ratio), tol=tol, **options)
@@ -60,7 +60,7 @@ def test_gap_bounds_the_error_at_loose_tolerances(l1_ratio, names):
         values[fit.gap] = objective(X, y, fit, l1_ratio, **options)
     best = min(values.values())
     assert all(value - best <= gap for gap, value in values.items())
-    assert names or max(values.values()) > best * (1 + 1e-9)
+    assert names or max(values.values()) > best * (1 + 1e-9), "no fit stopped early"
 
 
 @each_storage

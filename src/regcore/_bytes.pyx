@@ -43,7 +43,8 @@ cdef class ByteCopy(Owner):
         self.step, self.low_norm = self.doubles(p), self.doubles(p)
         self.residual = <int16_t*>self.zeros((n + BYTE_RUN) // 4 + 1)
         job.copy, job.design = <void*>self, <void*>design
-        job.width = max(8, min(BATCH, (1 << 16) // n)) if keep_low else max(1, min(BATCH, 2048 // n))
+        # Transposing wants whole cache lines of each row; otherwise the level 1 cache is best.
+        job.width = min(BATCH, max(8, (1 << 16) // n) if keep_low else max(1, 2048 // n))
         reserve(design, &design.scratch, <size_t>n * (job.width + 1) * design.team.size)
         return design.team.run(build_task, &job, (p + job.width - 1) // job.width,
                                gather_cost(entries))
@@ -73,7 +74,8 @@ cdef void build_task(void* context, int start, int stop, int worker) noexcept no
     cdef Job* job = <Job*>context
     cdef int batch
     for batch in range(start, stop):
-        build_batch(<ByteCopy>job.copy, <LocalDesign>job.design, batch * job.width, job.width, worker)
+        build_batch(<ByteCopy>job.copy, <LocalDesign>job.design, batch * job.width, job.width,
+                    worker)
 
 
 cdef void build_batch(ByteCopy copy, LocalDesign design, int first, int width,

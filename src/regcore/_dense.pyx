@@ -130,6 +130,9 @@ cdef class DenseDesign(LocalDesign):
         reserve(self, &self.scratch, TILE_ROWS * TILE_COLUMNS * <size_t>self.team.size)
         return 0
 
+    cdef double* tile_buffer(self, int worker) noexcept nogil:
+        return self.scratch.data + worker * TILE_ROWS * TILE_COLUMNS
+
     # ---- Screening
 
     cdef int expect_scans(self, int count) except -1 nogil:
@@ -243,7 +246,14 @@ cdef class DenseDesign(LocalDesign):
         return stream_cost(<double>self.n_rows * self.held.size * (1 if self.packed else 4))
 
     cdef int multiply(self, const double* w, double* out) except -1 nogil:
+        cdef int slot
         cdef Job job
+        memset(out, 0, self.n_rows * sizeof(double))
+        for slot in range(self.held.size):
+            if w[slot]:
+                break
+        else:
+            return 0
         job.design, job.vector, job.out = <void*>self, w, out
         if not self.packed:
             self.reserve_tiles()
@@ -288,7 +298,7 @@ cdef class DenseDesign(LocalDesign):
             block.row += block.n_rows
 
     cdef void gather_columns(self, Job* job, int start, int stop, int worker) noexcept nogil:
-        cdef double* buffer = self.scratch.data + worker * TILE_ROWS * TILE_COLUMNS
+        cdef double* buffer = self.tile_buffer(worker)
         cdef Block block
         cdef int k
         while start < stop:
@@ -311,32 +321,32 @@ cdef class DenseDesign(LocalDesign):
                   self.pack_ld, False)
 
     cdef void multiply_rows(self, Job* job, int start, int stop, int worker) noexcept nogil:
-        cdef double products[TILE_ROWS]
         cdef Block block = Block(start, 0, NULL, 0, 0)
-        cdef Tile tile
-        memset(job.out + start, 0, (stop - start) * sizeof(double))
         # A tile of a row-major matrix is long in the rows' direction.
         cdef bint by_rows = self.X.row_major and not self.packed
         cdef int height = TILE_COLUMNS if by_rows else TILE_ROWS
         cdef int width = self.held.size if self.packed else TILE_ROWS * TILE_COLUMNS // height
-        while block.row < stop:
+        while block.row < stop and not self.team.cancelled(worker):
             block.first, block.n_rows = 0, min(height, stop - block.row)
             while block.first < self.held.size:
                 block.n_columns = min(width, self.held.size - block.first)
-                tile = self.tile(block, False, self.scratch.data + worker * TILE_ROWS * TILE_COLUMNS)
-                if by_rows:
-                    simd.dots(tile.n_columns, tile.n_rows, tile.data, tile.ld,
-                              job.vector + block.first, products)
-                    simd.axpy(tile.n_rows, 1, products, job.out + block.row)
-                else:
-                    simd.combine(tile.n_rows, tile.n_columns, tile.data, tile.ld,
-                                 job.vector + block.first, job.out + block.row)
+                add_product(self.tile(block, False, self.tile_buffer(worker)),
+                            job.vector + block.first, job.out + block.row)
                 block.first += block.n_columns
             block.row += block.n_rows
 
     cdef void correlate_pack(self, Job* job, int start, int stop) noexcept nogil:
         simd.dots(self.n_rows, stop - start, self.column(job.first + start), self.pack_ld,
                   job.vector, job.out + job.first + start)
+
+
+cdef void add_product(Tile tile, const double* w, double* out) noexcept nogil:
+    cdef double products[TILE_COLUMNS]
+    if tile.row_major:
+        simd.dots(tile.n_columns, tile.n_rows, tile.data, tile.ld, w, products)
+        simd.axpy(tile.n_rows, 1, products, out)
+    else:
+        simd.combine(tile.n_rows, tile.n_columns, tile.data, tile.ld, w, out)
 
 
 cdef void columns_task(void* job, int start, int stop, int worker) noexcept nogil:

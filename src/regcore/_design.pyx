@@ -46,19 +46,20 @@ cdef class Design(Owner):
 
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,
                        double magnitude) noexcept:
-        """Set a column's statistics from the weighted means of d, d^2 and |d|, for d = x - shift."""
+        """Set a column's statistics from the weighted means of d = x - shift, d^2 and |d|."""
         cdef double mean = shift + mean_offset
         cdef double deviation = sqrt(max(squares - mean_offset * mean_offset, 0))
         if not (squares <= LARGEST * LARGEST and fabs(mean) <= LARGEST):
             self.wild_feature = feature
+        # Magnitudes survive where squares underflow, and so tell a null column from a faint one.
+        cdef bint is_null = magnitude <= DBL_EPSILON * fabs(mean) and (self.centred or not mean)
         # A column that varies only in its last bit is constant.
-        cdef bint constant = max(deviation, magnitude) <= DBL_EPSILON * fabs(mean)
         if deviation <= DBL_EPSILON * fabs(mean):
             deviation = 0
         cdef double size = deviation if self.centred else sqrt(deviation * deviation + mean * mean)
         if size < SMALLEST:
             size = deviation = 0
-            if fabs(mean) < SMALLEST / DBL_EPSILON and not (constant and (self.centred or not mean)):
+            if fabs(mean) < SMALLEST / DBL_EPSILON and not is_null:
                 self.faint_features.append(feature)
         self.centre[feature] = mean if self.centred else 0
         self.scale[feature] = deviation if self.standardized and deviation else 1

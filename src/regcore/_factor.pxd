@@ -18,10 +18,13 @@ cdef class GramFactor(Preconditioner):
 
     @cython.final
     cdef inline int slot_at(self, int position) noexcept nogil
+
     @cython.final
     cdef inline bint stays(self, int position, Face face) noexcept nogil
+
     @cython.final
     cdef inline double wanted_shift(self, int slot, Face face) noexcept nogil
+
     cdef double update_cost(self, Face face, bint* rebuild) noexcept nogil
     cdef void truncate(self) noexcept nogil
     cdef int remove_leavers(self) except -1 nogil

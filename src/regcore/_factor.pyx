@@ -150,14 +150,16 @@ cdef class GramFactor(Preconditioner):
                 column, start = self.lower + new * ld, position
             for k in range(n_passed, n_leavers + 1):
                 if k:
-                    memmove(column + start - k, source + start, (leavers[k] - start) * sizeof(double))
+                    memmove(column + start - k, source + start,
+                            (leavers[k] - start) * sizeof(double))
                 start = leavers[k] + 1
             if column != self.lower + new * ld:
                 continue
             for k in range(n_passed):
                 z = spare + k * ld + new
                 pivot = sqrt(column[new] * column[new] + z[0] * z[0])
-                simd.rotate(size - new - 1, column[new] / pivot, z[0] / pivot, column + new + 1, z + 1)
+                simd.rotate(size - new - 1, column[new] / pivot, z[0] / pivot,
+                            column + new + 1, z + 1)
                 column[new] = pivot
             if position % 64 == 0:
                 self.source.design.team.poll()

@@ -47,11 +47,13 @@ cdef extern from "_simd/kernels.h" nogil:
         void (*rotate)(int, double, double, double*, double*) noexcept nogil
         void (*solve_lower)(int, const double*, Py_ssize_t, int, double*, Py_ssize_t) noexcept nogil
         void (*solve_upper)(int, const double*, Py_ssize_t, double*) noexcept nogil
-        void (*moments)(const Matrix*, Block, const double*, const double*, const double*, Moments) noexcept nogil
+        void (*moments)(const Matrix*, Block, const double*, const double*, const double*,
+                        Moments) noexcept nogil
         void (*pack)(const Matrix*, Block, const double*, const double*, const double*,
-                  double*, Py_ssize_t, bint) noexcept nogil
+                     double*, Py_ssize_t, bint) noexcept nogil
         double (*quantise)(int, const double*, int8_t*, int8_t*, double*) noexcept nogil
-        void (*byte_dots)(int, int, const int*, const int8_t*, const int16_t*, double*) noexcept nogil
+        void (*byte_dots)(int, int, const int*, const int8_t*, const int16_t*,
+                          double*) noexcept nogil
         int (*sift)(int, Enclosure, Drift, double, int*) noexcept nogil
 
     const Kernels* regcore_kernels(const char* name)

@@ -18,6 +18,10 @@ MOST_PER_AXIS = 2**31 - 2**16
 _BYTES_PER_ROW, _BYTES_PER_FEATURE = 96, 192
 
 
+def is_sparse(X: Any) -> bool:
+    return sparse.issparse(X)
+
+
 def read_matrix(X: Any) -> tuple[Any, Names]:
     """X as a real two-dimensional array or sparse matrix, copied only if it must be; its names."""
     names = None
@@ -25,7 +29,7 @@ def read_matrix(X: Any) -> tuple[Any, Names]:
         if all(isinstance(name, str) for name in X.columns):
             names = tuple(X.columns)
         X = _read_pandas(X) if hasattr(X, "iloc") else _read_polars(X)
-    if type(X) is np.ndarray or not sparse.issparse(X):
+    if type(X) is np.ndarray or not is_sparse(X):
         X = as_numbers("X", X)
     else:
         as_numbers("X", np.empty(0, X.dtype))
@@ -144,5 +148,5 @@ def _canonical_columns(X: Any) -> sparse.csc_array:
     if not columns.has_canonical_format:
         columns = columns if is_ours else columns.copy()
         columns.sum_duplicates()
-    columns.data = np.require(columns.data, np.float64, "CA")
-    return columns  # type: ignore[no-any-return]
+    columns.data = np.require(columns.data, np.float64, ["C", "A"])
+    return columns

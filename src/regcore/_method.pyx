@@ -89,7 +89,9 @@ cdef class Method:
             factor = QR_FACTOR
         elif self.prefers_gram():
             factor = GRAM_FACTOR
-        elif self.is_wide() and self.factor_cost() < (INFINITY if self.needs_factor() else 10 * TRIFLE):
+        elif self.is_wide() and self.factor_cost() < (
+            INFINITY if self.needs_factor() else 10 * TRIFLE
+        ):
             factor = ROW_FACTOR
         if factor != GRAM_FACTOR and self.quadratic.is_gram:
             self.quadratic.publish()

@@ -11,7 +11,7 @@ cdef class Newton(Owner):
     cdef Scratch arrays
     cdef Face face
     cdef int n_free, n_products, n_singular_faces, boldness
-    cdef bint is_curved, reached_minimum
+    cdef bint is_curved, reached_minimum, crawled
     cdef double rounding, penalty_size
     # By slot.
     cdef double* slope

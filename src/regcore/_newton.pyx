@@ -83,6 +83,8 @@ cdef class Newton(Owner):
                                   or n_refinements == MOST_REFINEMENTS):
                 break
         self.reached_minimum = not n_stopped
+        # Damping has outweighed the true curvature, in a direction that matters.
+        self.crawled = n_refinements == MOST_REFINEMENTS and not self.is_solved(target)
         if self.commit(quadratic):
             self.boldness = min(2 * self.boldness, BOLDEST)
         else:

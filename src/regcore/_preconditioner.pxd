@@ -25,11 +25,12 @@ cdef class Preconditioner(Owner):
 cdef class RowFactor(Preconditioner):
     cdef LocalDesign design
     cdef int ld
-    cdef double unit, least
+    cdef double unit
     cdef double* row_gram
     cdef double* factor
     cdef double* compliance
     cdef double* work
 
+    cdef inline double stiffness(self, int slot) noexcept nogil
     cdef void empty(self) noexcept nogil
     cdef void keep(self) noexcept nogil

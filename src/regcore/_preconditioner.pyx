@@ -49,7 +49,7 @@ cdef class Preconditioner(Owner):
 
 
 # Woodbury's identity cancels badly when the diagonal is far below the Gram's eigenvalues.
-cdef double LEAST_CURVATURE = 1e-8
+cdef double LEAST_CURVATURE = 1e-9
 
 
 @cython.final
@@ -88,27 +88,22 @@ cdef class RowFactor(Preconditioner):
             self.work = self.doubles(self.design.n_features)
             self.empty()
         self.face = face
-        cdef double trace = 0, stiffest = 0, wanted
+        cdef double stiffest = 0
+        cdef bint fits = False
         for slot in range(size):
-            trace += face.free[slot] * self.held.norm[slot] * self.held.norm[slot]
-        cdef double least = LEAST_CURVATURE * trace / n
-        self.least = least
-        for slot in range(size):
-            wanted = max(face.curvature[slot], least)
-            if face.free[slot] and self.compliance[slot] and wanted > stiffest:
-                stiffest, self.unit = wanted, 1 / (wanted * self.compliance[slot])
-        cdef bint fits = stiffest > 0
+            if face.free[slot] and self.compliance[slot] and face.curvature[slot] >= stiffest:
+                stiffest, fits = face.curvature[slot], True
+                self.unit = 1 / (self.stiffness(slot) * self.compliance[slot])
         for slot in range(size):
             if face.free[slot] and self.compliance[slot]:
-                wanted = max(face.curvature[slot], least)
-                fits &= 0.25 < self.unit * self.compliance[slot] * wanted < 4
+                fits &= 0.25 < self.unit * self.compliance[slot] * self.stiffness(slot) < 4
         if not fits:
             self.empty()
             self.unit = 1
         for slot in range(size):
             self.work[slot] = 0
             if face.free[slot] and not self.compliance[slot]:
-                self.work[slot] = 1 / (self.unit * max(face.curvature[slot], least))
+                self.work[slot] = 1 / (self.unit * self.stiffness(slot))
             elif not face.free[slot]:
                 self.work[slot] = -self.compliance[slot]
             self.compliance[slot] += self.work[slot]
@@ -140,4 +135,8 @@ cdef class RowFactor(Preconditioner):
         return 0
 
     cdef double damping(self, int slot) noexcept nogil:
-        return self.least if self.face.curvature[slot] < LEAST_CURVATURE * self.least else 0
+        return self.stiffness(slot) - self.face.curvature[slot]
+
+    cdef inline double stiffness(self, int slot) noexcept nogil:
+        return max(self.face.curvature[slot],
+                   LEAST_CURVATURE * self.held.norm[slot] * self.held.norm[slot])

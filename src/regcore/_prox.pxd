@@ -21,6 +21,7 @@ cdef class Penalty(Owner):
 
     cdef Span block(self, int feature) noexcept nogil
     cdef bint can_screen_all(self) noexcept nogil
+    cdef bint rests_at_zero(self, int feature) noexcept nogil
     cdef bint can_screen(self, int feature) noexcept nogil
     cdef void prox(self, int first, double* z, double step) noexcept nogil
     cdef bint piece(self, int feature, double w, Piece* out) noexcept nogil

@@ -42,8 +42,11 @@ cdef class Penalty(Owner):
         """Whether `can_screen` holds for every feature."""
         return False
 
+    cdef bint rests_at_zero(self, int feature) noexcept nogil:
+        return True
+
     cdef bint can_screen(self, int feature) noexcept nogil:
-        """Whether the feature rests at zero, so that it may stay outside the working set."""
+        """Whether a kink or a bound holds the feature at zero, so that it need not be held."""
         pass
 
     cdef void prox(self, int first, double* z, double step) noexcept nogil:
@@ -129,9 +132,12 @@ cdef class ElasticNetPenalty(Penalty):
     cdef bint can_screen_all(self) noexcept nogil:
         return self.alpha * self.l1_ratio != 0 and not (self.weighted or self.bounded)
 
+    cdef bint rests_at_zero(self, int feature) noexcept nogil:
+        return not self.bounded or self.lower[feature] <= 0 <= self.upper[feature]
+
     cdef bint can_screen(self, int feature) noexcept nogil:
         cdef Term g = self.term(feature)
-        if g.lower > 0 or g.upper < 0 or (self.weighted and self.factors[feature] == 0):
+        if not self.rests_at_zero(feature) or (self.weighted and self.factors[feature] == 0):
             return False
         return g.l1 > 0 or g.lower == 0 or g.upper == 0
 

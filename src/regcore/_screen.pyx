@@ -13,9 +13,9 @@ cdef double NEAR_MISS = 0.05
 cdef class Screen(Owner):
     """Keeps an interval around the gradient of each outside feature.
 
-    When the residual moves, Hoelder's inequality widens every interval without reading X. Only features
-    whose interval reaches past their threshold are doubtful, and only those are estimated anew, at
-    ever finer levels. Held features have a zero interval and norm, and so are never doubtful.
+    When the residual moves, a bound on the move widens every interval without reading X. Only
+    features whose interval reaches past their threshold are doubtful, and only those are estimated
+    anew, at ever finer levels. Held features have a zero interval and norm, so are never doubtful.
     """
 
     def __init__(self, Design design, Penalty penalty):
@@ -84,7 +84,8 @@ cdef class Screen(Owner):
                 self.doubtful[self.n_doubtful] = j
                 self.n_doubtful += 1
         if self.n_doubtful:
-            self.design.estimate(self.design.n_levels() - 1, self.n_doubtful, self.doubtful, self.box)
+            self.design.estimate(self.design.n_levels() - 1, self.n_doubtful, self.doubtful,
+                                 self.box)
         self.n_doubtful = 0
         return 0
 

@@ -157,7 +157,8 @@ cdef class SparseDesign(LocalDesign):
         cdef int slot
         for slot in range(first, self.held.size):
             self.held_columns[slot] = self.columns[self.held.features[slot]]
-            self.entries_before[slot + 1] = self.entries_before[slot] + self.held_columns[slot].count
+            self.entries_before[slot + 1] = (
+                self.entries_before[slot] + self.held_columns[slot].count)
         return 0
 
     cdef int keep(self, int count, const int* slots) except -1 nogil:
@@ -217,7 +218,8 @@ cdef class SparseDesign(LocalDesign):
         return 0
 
     cdef void multiply_part(self, Job* job, int part) noexcept nogil:
-        cdef double* out = self.partials.data + (part - 1) * <size_t>self.n_rows if part else job.out
+        cdef size_t n = self.n_rows
+        cdef double* out = self.partials.data + (part - 1) * n if part else job.out
         cdef int i, j, slot, start = self.split(0, part, job.n_parts)
         cdef int stop = self.split(0, part + 1, job.n_parts)
         cdef double constant = 0
@@ -286,8 +288,8 @@ cdef class SparseDesign(LocalDesign):
             j = self.held.features[s]
             for t in range(s + 1):
                 k = self.held.features[t]
-                out[<size_t>s * ld + t] = (
-                    out[<size_t>s * ld + t] - self.lag[j] * self.lag[k]) * self.gain[j] * self.gain[k]
+                out[<size_t>s * ld + t] -= self.lag[j] * self.lag[k]
+                out[<size_t>s * ld + t] *= self.gain[j] * self.gain[k]
         return 0
 
 

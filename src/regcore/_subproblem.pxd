@@ -20,6 +20,7 @@ cdef class Subproblem:
     cdef Newton newton
     cdef Certificate certificate
     cdef bint alpha_is_new
+    # The cost of this alpha's sweeps and products since a factor was last in use.
     cdef double work
     cdef int appetite, n_sweeps
 

@@ -53,11 +53,12 @@ cdef class Subproblem:
         cdef int n_unchecked = 0, n_steps = 0, n_idle = 0
         cdef bint on_minimum = self.newton.reached_minimum, take_step
         # From the last alpha's minimum, a Newton step on the same face is the best first guess.
-        cdef bint predict = self.alpha_is_new and on_minimum
+        cdef bint is_new = self.alpha_is_new, predict = is_new and on_minimum
         self.alpha_is_new, self.n_sweeps = False, 0
         while n_idle < MOST_IDLE_STEPS and n_steps < MOST_NEWTON_STEPS and self.work < goal.budget:
             target = max(enough, 0 if goal.polish else 0.9 * state.target)
-            if not n_unchecked and (state.stationary or (target and state.gap <= target)):
+            # A new alpha gets a step even if the last solution is close enough.
+            if not n_unchecked and (state.stationary or state.gap < target and not is_new):
                 break
             if goal.reduction and self.n_sweeps == MOST_ROUGH_SWEEPS:
                 break
@@ -78,7 +79,7 @@ cdef class Subproblem:
             worthwhile = max(worthwhile, 10 if on_minimum else 3)
             self.newton.find_face()
             take_step = preconditioner.cost(self.newton.face, sweep_cost) <= worthwhile * sweep_cost
-            predict = on_minimum = self.newton.reached_minimum = False
+            is_new = predict = on_minimum = self.newton.reached_minimum = False
             if take_step:
                 self.newton.descend(quadratic, preconditioner, target / 2)
                 self.work += self.newton.n_products * sweep_cost
@@ -97,7 +98,12 @@ cdef class Subproblem:
                 gap, n_unchecked = state.gap, 0
             if take_step:
                 n_idle += 1
-                if gap < 0.9 * best_gap or state.objective < (1 - 16 * DBL_EPSILON) * best_objective:
+                if gap < 0.5 * best_gap or (
+                    state.objective < (1 - 16 * DBL_EPSILON) * best_objective
+                    and not self.newton.crawled
+                ):
                     n_idle = 0
                 best_gap, best_objective = min(best_gap, gap), min(best_objective, state.objective)
+        if preconditioner.is_direct:
+            self.work = 0
         return quadratic.refresh()

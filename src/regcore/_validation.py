@@ -118,9 +118,9 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     if not weights.any():
         raise ValueError("sample_weight is zero for every row")
     # Dividing by the largest first keeps the sum finite.
-    weights = weights / weights.max()
-    weights /= weights.sum()
-    return weights
+    shares: Floats = weights / weights.max()
+    shares /= shares.sum()
+    return shares
 
 
 def as_penalty_factors(penalty_factor: Any, n_features: int) -> Floats:

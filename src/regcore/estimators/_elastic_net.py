@@ -109,7 +109,7 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
         if type(X) is np.ndarray:
             # scikit-learn's own bookkeeping takes longer than a small fit.
             self.n_features_in_ = problem.n_features
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
             validate_data(self, X if hasattr(X, "columns") else problem.X, skip_check_array=True)
         point = points[0]

@@ -151,7 +151,7 @@ def assemble_path(problem: Problem, alphas: Floats, points: list[list[Point]]) -
         intercepts=np.reshape(intercepts, (len(alphas), *problem.output_shape)),
         objectives=np.reshape(objectives, by_alpha).sum(axis=1),
         gaps=np.reshape(gaps, by_alpha).sum(axis=1),
-        converged=~np.reshape(statuses, by_alpha).any(axis=1),
+        converged=np.reshape(statuses, by_alpha).max(axis=1) == 0,
         n_iters=np.reshape(n_iters, by_alpha).max(axis=1),
         methods=methods[by_alpha[1] - 1 :: by_alpha[1]],
         n_features=problem.n_features,

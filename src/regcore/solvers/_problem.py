@@ -106,7 +106,7 @@ class Problem:
         if isinstance(X, np.ndarray):
             design = DenseDesign(X, *shared, self.fit_intercept, self.standardize)
         else:
-            rows = np.require(X.indices, np.intc, "CA")
+            rows = np.require(X.indices, np.intc, ["C", "A"])
             columns = self.n_rows, X.data, rows, X.indptr.astype(np.int64)
             design = SparseDesign(*columns, *shared, self.fit_intercept, self.standardize)
         if design.wild_feature >= 0:
