@@ -1,6 +1,6 @@
 """The BLAS and LAPACK calls in use. Matrices are column-major, and factors are lower."""
 
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
+from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf
 
 
@@ -27,14 +27,6 @@ cdef inline void add_square(char* half, double scale, Tile a, double* out, int l
     cdef double one = 1
     dsyrk(half, "N" if a.row_major else "T", &a.n_columns, &a.n_rows,
           &scale, <double*>a.data, &a.ld, &one, out, &ld)
-
-
-cdef inline void solve_triangle(
-    int n, double* lower, int ld, int count, double* right, int ld_right
-) noexcept nogil:
-    """right = lower^-1 right."""
-    cdef double one = 1
-    dtrsm("L", "L", "N", "N", &n, &count, &one, lower, &ld, right, &ld_right)
 
 
 cdef inline bint cholesky(int n, double* matrix, int ld) noexcept nogil:

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport fabs, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from regcore._cost cimport stream_cost
 from regcore._isa cimport simd
@@ -121,8 +121,7 @@ cdef class GramQuadratic(Quadratic):
         if size > self.ld:
             self.ld = padded(min(self.design.n_features, size + size // 2 + 64))
             self.gram = self.doubles(<size_t>self.ld * self.ld)
-            for s in range(first):
-                memcpy(self.gram + <size_t>s * self.ld, old + s * ld, first * sizeof(double))
+            self.design.team.copy(first, first, old, ld, self.gram, self.ld)
             self.release(old)
             ld = self.ld
         self.design.gram(first, self.gram, self.ld)

@@ -8,9 +8,9 @@ from regcore._blas cimport Tile
 from regcore._bytes cimport ByteCopy
 from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport Block, Enclosure, Matrix, Moments, simd
-from regcore._local cimport LocalDesign
 from regcore._memory cimport Scratch, padded, reserve
 from regcore._team cimport share
+from regcore._tiled cimport TiledDesign
 
 # The held columns are copied side by side while they take at most this much, and half of X's size.
 cdef double PACK_BYTES = 2.0 ** 30
@@ -33,7 +33,7 @@ cdef struct Job:
 
 
 @cython.final
-cdef class DenseDesign(LocalDesign):
+cdef class DenseDesign(TiledDesign):
     """X must be aligned, native float32 or float64, and contiguous along one axis."""
 
     cdef Py_buffer buffer
@@ -56,7 +56,7 @@ cdef class DenseDesign(LocalDesign):
         cdef bint row_major = n > 1 and self.buffer.strides[0] != item or p > 1 == n
         self.X = Matrix(self.buffer.buf, self.buffer.strides[0 if row_major else 1] // item,
                         row_major, item == 4)
-        LocalDesign.__init__(self, n, p, loss, team, fit_intercept, standardize)
+        TiledDesign.__init__(self, n, p, loss, team, fit_intercept, standardize)
         self.start(y, weights)
         self.byte_copy = ByteCopy()
         self.packed, self.pack_ld = True, padded(n)
@@ -169,9 +169,8 @@ cdef class DenseDesign(LocalDesign):
         if size > self.pack_capacity:
             self.pack_capacity = min(self.pack_limit, 2 * <Py_ssize_t>size + 64)
             self.pack = self.doubles(<size_t>self.pack_capacity * self.pack_ld)
-            if old:
-                memcpy(self.pack, old, <size_t>first * self.pack_ld * sizeof(double))
-                self.release(old)
+            self.team.copy(first, self.n_rows, old, self.pack_ld, self.pack, self.pack_ld)
+            self.release(old)
         job.design, job.first = <void*>self, first
         cdef double entries = <double>(size - first) * self.n_rows
         return self.team.run(pack_task, &job, self.n_rows,

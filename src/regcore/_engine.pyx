@@ -190,13 +190,13 @@ cdef class Solver:
                 self.screen.predict(stage)
             if (self.n_iter or stage > alpha) and not is_settled:
                 stage = self.stage_before(alpha, max(
-                    stage, 0.8 * min(level, self.screen.pressure_of_rank(self.roster.limit()))))
+                    stage, 0.75 * min(level, self.screen.pressure_of_rank(self.roster.limit()))))
             self.penalty.alpha, self.subproblem.alpha_is_new = stage, True
             self.roster.evict_idle(level)
             is_rough = self.roster.admit(self.roster.limit())
             if stage == alpha:
                 return is_rough
-            self.minimise(crowding < 0.2)
+            self.minimise(crowding < 0.6)
             stride, level = stage / level, stage
 
     cdef double stage_before(self, double alpha, double stage) noexcept nogil:

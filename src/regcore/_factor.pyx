@@ -1,10 +1,11 @@
 """The Cholesky factor of the Gram on the moving coordinates, carried along a path."""
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memmove
 
-from regcore._blas cimport Tile, add_square, cholesky, solve_triangle
+from regcore._blas cimport Tile, add_square, cholesky
 from regcore._cost cimport blas_cost, stream_cost
 from regcore._isa cimport simd
 from regcore._memory cimport padded, reserve
@@ -15,9 +16,13 @@ cdef double LEAST_SHIFT = 1e-12
 cdef double LEAST_REGULAR_PIVOT = 1e-9
 
 cdef enum:
-    # Features appended at once: a Ctrl-C waits for one panel.
-    FIRST_PANEL = 1024
-    PANEL = 192
+    # Features appended at once. Threads share the triangular solves.
+    PANEL = 256
+
+
+cdef struct Arrival:
+    double size
+    int slot
 
 
 cdef struct Solve:
@@ -90,14 +95,9 @@ cdef class GramFactor(Preconditioner):
         for slot in range(self.held.size):
             size += face.free[slot] != 0
         self.make_room(size)
-        position = self.size
-        for slot in range(self.held.size):
-            if face.free[slot] and self.position_of[self.held.features[slot]] < 0:
-                self.features[position] = self.held.features[slot]
-                self.shift[position] = self.wanted_shift(slot, face)
-                position += 1
+        self.line_up()
         while self.size < size:
-            if not self.append(min(size - self.size, PANEL if self.size else FIRST_PANEL)):
+            if not self.append(min(size - self.size, PANEL)):
                 # Rounding in the Gram has outweighed the shift.
                 if self.floor > 1:
                     with gil:
@@ -112,6 +112,19 @@ cdef class GramFactor(Preconditioner):
                 < sqrt(max(LEAST_REGULAR_PIVOT, 30 * self.floor))
                 * self.held.norm[self.slot_at(position)])
         return 0
+
+    cdef void line_up(self) noexcept nogil:
+        """Queue the arrivals, smallest last: those leave soonest, and leaving late is cheap."""
+        cdef Arrival* arrivals = <Arrival*>self.work
+        cdef int slot, k, count = 0
+        for slot in range(self.held.size):
+            if self.face.free[slot] and self.position_of[self.held.features[slot]] < 0:
+                arrivals[count] = Arrival(fabs(self.held.w[slot]) * self.held.norm[slot], slot)
+                count += 1
+        qsort(arrivals, count, sizeof(Arrival), larger_first)
+        for k in range(count):
+            self.features[self.size + k] = self.held.features[arrivals[k].slot]
+            self.shift[self.size + k] = self.wanted_shift(arrivals[k].slot, self.face)
 
     cdef void truncate(self) noexcept nogil:
         cdef int position
@@ -167,10 +180,10 @@ cdef class GramFactor(Preconditioner):
         return 0
 
     cdef int make_room(self, int size) except -1 nogil:
-        if size <= self.ld:
+        if self.lower and size <= self.ld:
             return 0
         cdef size_t ld = padded(min(self.source.design.n_features, size + size // 2 + 64)), k
-        cdef double* lower = self.doubles(ld * (ld + 3))
+        cdef double* lower = self.doubles(ld * (ld + 4))
         cdef double* shift = lower + ld * ld
         cdef int* features = <int*>(shift + ld)
         for k in range(<size_t>self.size):
@@ -247,11 +260,14 @@ cdef class GramFactor(Preconditioner):
             self.wasted += (n_iterations - 1) * stream_cost(self.size * (self.size + 100.0))
 
 
+cdef int larger_first(const void* left, const void* right) noexcept nogil:
+    cdef Arrival a = (<const Arrival*>left)[0], b = (<const Arrival*>right)[0]
+    return a.slot - b.slot if a.size == b.size else 1 if a.size < b.size else -1
+
+
 cdef void solve_task(void* context, int start, int stop, int worker) noexcept nogil:
     cdef Solve* job = <Solve*>context
-    cdef int count = min(job.count, 16 * stop) - 16 * start
-    cdef double* right = job.right + <size_t>(16 * start) * job.ld
-    if count > 32:
-        solve_triangle(job.size, job.lower, job.ld, count, right, job.ld)
-    else:
-        simd.solve_lower(job.size, job.lower, job.ld, count, right, job.ld)
+    cdef int first
+    for first in range(16 * start, 16 * stop, 32):
+        simd.solve_lower(job.size, job.lower, job.ld, min(32, job.count - first, 16 * stop - first),
+                         job.right + <size_t>first * job.ld, job.ld)

@@ -4,6 +4,7 @@ from libc.stdint cimport int8_t, int16_t
 cdef extern from "_simd/kernels.h" nogil:
     enum:
         BYTE_RUN
+        PANEL_WIDTH
 
     ctypedef struct Matrix:
         const void* data
@@ -45,6 +46,8 @@ cdef extern from "_simd/kernels.h" nogil:
         void (*add_vectors)(int, int, const double**, const double*, double*) noexcept nogil
         void (*combine)(int, int, const double*, Py_ssize_t, const double*, double*) noexcept nogil
         void (*rotate)(int, double, double, double*, double*) noexcept nogil
+        int (*sparse_times_band)(int, const int*, const double*, int, int, const double*,
+                                 double*) noexcept nogil
         void (*solve_lower)(int, const double*, Py_ssize_t, int, double*, Py_ssize_t) noexcept nogil
         void (*solve_upper)(int, const double*, Py_ssize_t, double*) noexcept nogil
         void (*moments)(const Matrix*, Block, const double*, const double*, const double*,

@@ -1,4 +1,3 @@
-from regcore._blas cimport Tile
 from regcore._design cimport Design
 from regcore._isa cimport Block
 from regcore._memory cimport Scratch
@@ -24,7 +23,6 @@ cdef class LocalDesign(Design):
     cdef int multiply(self, const double* w, double* out) except -1 nogil
     cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil
     cdef void fill(self, Block block, const double* root, double* out) noexcept nogil
-    cdef Tile tile(self, Block slots, bint weighted, double* buffer) noexcept nogil
     cdef int gram_product(self, const double* step, double* out) except -1 nogil
     cdef void take_last_step(self) noexcept nogil
     cdef int add_row_gram(self, const double* coefficients, double* out, int ld) except -1 nogil

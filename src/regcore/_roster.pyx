@@ -10,7 +10,7 @@ cdef enum:
     FEWEST_CHANGES = 32
 
 # A held feature is idle if it would stay at rest down to this fraction of alpha.
-cdef double IDLE_PRESSURE = 0.85
+cdef double IDLE_PRESSURE = 0.92
 cdef double UNKNOWN = INFINITY
 
 
@@ -71,10 +71,10 @@ cdef class Roster(Owner):
         Fewer as the support nears the number of rows, where it changes rather than grows.
         """
         cdef int support = self.held.support_size(), room = abs(self.design.n_rows - support)
-        cdef Py_ssize_t growth = 3 if 3.0 * support > 2.0 * self.held.size else 1
+        cdef Py_ssize_t growth = 2 if 3.0 * support > 2.0 * self.held.size else 1
         # The Gram of the square root of p features costs about as much as a scan.
         cdef Py_ssize_t wanted = max(growth * support, <int>sqrt(self.design.n_features))
-        return max(FEWEST_CHANGES, min(wanted, room // 3 + support // 8))
+        return max(FEWEST_CHANGES, min(wanted, room // 5 + support // 10))
 
     cdef int admit(self, int limit) except -1 nogil:
         """Hold the best of the screen's doubtful features. Return whether some were left out."""
@@ -105,7 +105,7 @@ cdef class Roster(Owner):
                 self.kept[n_kept] = slot
                 n_kept += 1
             first += width
-        if size - n_kept < max(FEWEST_CHANGES, size // 5):
+        if size - n_kept < max(FEWEST_CHANGES, size // 8):
             return 0
         first = 0
         for slot in range(size):

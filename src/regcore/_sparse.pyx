@@ -8,6 +8,7 @@ from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport Block, Enclosure, simd
 from regcore._local cimport LocalDesign
 from regcore._memory cimport reserve
+from regcore._panels cimport PanelGram
 from regcore._row_lists cimport Column, RowLists, between, prefetch
 
 # Implicit centring loses mean^2 / variance times the rounding. Past this ratio a column is nearly
@@ -52,6 +53,8 @@ cdef class SparseDesign(LocalDesign):
     cdef double* lag
     cdef int* all_rows
     cdef RowLists row_lists
+    cdef PanelGram panels
+    cdef int n_grams_to_come
     # In a series of moves, the true residual is residual + pending * weights.
     cdef double pending
 
@@ -62,7 +65,8 @@ cdef class SparseDesign(LocalDesign):
         LocalDesign.__init__(self, n_rows, p, loss, team, fit_intercept, standardize)
         self.start(y, weights)
         self.rounding *= 4
-        self.arrays, self.row_lists = (values, rows), RowLists(n_rows, team)
+        self.arrays = values, rows
+        self.row_lists, self.panels = RowLists(n_rows, team), PanelGram(n_rows, team)
         self.columns = <Column*>self.allocate(p * sizeof(Column))
         self.held_columns = <Column*>self.allocate(p * sizeof(Column))
         self.entries_before = <Py_ssize_t*>self.allocate((p + <size_t>1) * sizeof(Py_ssize_t))
@@ -261,30 +265,40 @@ cdef class SparseDesign(LocalDesign):
                 out[i] *= root[block.row + i]
             out += block.n_rows
 
-    # ---- The Gram: by nonzero products, unless the held columns are dense enough for BLAS
+    # ---- The Gram: by row lists if the held columns seldom overlap, else by panels
 
-    cdef double products_cost(self, int first) noexcept nogil:
-        cdef double size = self.held.size, old = self.entries_before[first]
-        cdef double entries = self.entries_before[self.held.size]
+    cdef int expect_scans(self, int count) except -1 nogil:
+        self.n_grams_to_come = count
+        return 0
+
+    cdef double lists_cost(self, int first) noexcept nogil:
+        cdef double old = self.entries_before[first], entries = self.entries_before[self.held.size]
         cdef double products = (entries * entries - old * old) / (2.0 * self.n_rows)
-        cdef double unlisted = entries - self.entries_before[self.row_lists.n_columns]
-        if first == size:
-            return 0
-        return gather_cost(1.5 * products + 20 * (entries - old) + 4 * unlisted
-                           + 2 * size * (size - first))
+        cdef double unlisted = old - self.entries_before[self.row_lists.n_columns]
+        return gather_cost(2 * products + 30 * (entries - old)
+                           + 24 * unlisted / (1 + self.n_grams_to_come))
+
+    cdef double panels_cost(self, int first) noexcept nogil:
+        cdef double entries = self.entries_before[self.held.size]
+        return self.panels.cost(self.held.size, first, entries,
+                                entries - self.entries_before[first])
 
     cdef double gram_cost(self, int first) noexcept nogil:
-        cdef double fill_cost = gather_cost(2 * self.entries_before[self.held.size]) + stream_cost(
-            2.0 * self.n_rows * self.held.size)
-        return min(self.products_cost(first), LocalDesign.gram_cost(self, first) + fill_cost)
+        cdef double size = self.held.size
+        if first == size:
+            return 0
+        return (min(self.lists_cost(first), self.panels_cost(first))
+                + gather_cost(2 * size * (size - first)))
 
     cdef int gram(self, int first, double* out, int ld) except -1 nogil:
-        cdef double cost = self.products_cost(first)
-        if cost > self.gram_cost(first):
-            return LocalDesign.gram(self, first, out, ld)
-        self.row_lists.gram(self.held_columns, self.held.size, first, self.weights, out, ld, cost)
+        cdef double cost = self.gram_cost(first)
+        cdef int size = self.held.size
+        if self.lists_cost(first) < self.panels_cost(first):
+            self.row_lists.gram(self.held_columns, size, first, self.weights, out, ld, cost)
+        else:
+            self.panels.gram(self.held_columns, size, first, self.weights, out, ld, cost)
         cdef int s, t, j, k
-        for s in range(first, self.held.size):
+        for s in range(first, size):
             j = self.held.features[s]
             for t in range(s + 1):
                 k = self.held.features[t]

@@ -35,6 +35,8 @@ cdef class Team(Owner):
     cdef int parts(self, double cost) noexcept nogil
     cdef int chunks(self, double cost) noexcept nogil
     cdef int run(self, Task task, void* job, int n_items, double cost) except -1 nogil
+    cdef int copy(self, int count, int length, const double* source, size_t source_ld,
+                  double* out, size_t ld) except -1 nogil
     cdef bint cancelled(self, int worker) noexcept nogil
     cdef int poll(self) except -1 nogil
     cdef void _hire(self) noexcept nogil

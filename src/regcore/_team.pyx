@@ -16,6 +16,7 @@ from cpython.pythread cimport (
     PyThread_start_new_thread,
 )
 from cpython.time cimport perf_counter
+from libc.string cimport memcpy
 
 
 cdef extern from * nogil:
@@ -45,6 +46,14 @@ cdef double WORTH_HIRING = 300e3
 cdef double LONGEST_CHUNK = 5e6
 cdef double SPIN_SECONDS = 2e-3
 cdef double POLL_SECONDS = 0.03
+
+
+cdef struct Copy:
+    int length
+    const double* source
+    size_t source_ld
+    double* out
+    size_t ld
 
 
 @cython.final
@@ -93,6 +102,12 @@ cdef class Team(Owner):
                 give_way()
             self.cancelled(0)
         return self.poll() if self._cancelled else 0
+
+    cdef int copy(self, int count, int length, const double* source, size_t source_ld,
+                  double* out, size_t ld) except -1 nogil:
+        """Copy vectors to a new array. Its page faults are worth sharing between threads."""
+        cdef Copy job = Copy(length, source, source_ld, out, ld)
+        return self.run(copy_task, &job, count, <double>count * length)
 
     cdef bint cancelled(self, int worker) noexcept nogil:
         """Whether to abandon the task. On the calling thread this also runs signal handlers."""
@@ -171,3 +186,10 @@ cdef class Team(Owner):
 
 cdef void _start_worker(void* worker) noexcept nogil:
     (<Team>(<Worker*>worker).team)._serve(<Worker*>worker)
+
+
+cdef void copy_task(void* context, int start, int stop, int worker) noexcept nogil:
+    cdef Copy* job = <Copy*>context
+    cdef int k
+    for k in range(start, stop):
+        memcpy(job.out + k * job.ld, job.source + k * job.source_ld, job.length * sizeof(double))

@@ -36,8 +36,8 @@ py.extension_module(
 
 foreach name : [
   '_bytes', '_cd', '_certificate', '_dense', '_design', '_engine', '_factor', '_local', '_loss',
-  '_memory', '_method', '_newton', '_preconditioner', '_prox', '_qr', '_roster', '_row_lists',
-  '_screen', '_sparse', '_subproblem', '_team', '_working_set',
+  '_memory', '_method', '_newton', '_panels', '_preconditioner', '_prox', '_qr', '_roster',
+  '_row_lists', '_screen', '_sparse', '_subproblem', '_team', '_tiled', '_working_set',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
 endforeach

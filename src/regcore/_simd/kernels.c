@@ -13,7 +13,7 @@
 
 /* Inlined with constant flags, one body becomes a specialised loop per case. */
 #define TEMPLATE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL _Pragma("GCC unroll 16")
 #define SIMD _Pragma("omp simd")
 
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
@@ -33,7 +33,8 @@ static double dot(int n, const double *x, const double *y) {
     vec sum[4] = {0};
     int i = 0;
     for (; i + 4 * LANES <= n; i += 4 * LANES)
-        UNROLL for (int k = 0; k < 4; k++) sum[k] += VEC(x + i + k * LANES) * VEC(y + i + k * LANES);
+        UNROLL for (int k = 0; k < 4; k++)
+            sum[k] += VEC(x + i + k * LANES) * VEC(y + i + k * LANES);
     for (; i + LANES <= n; i += LANES) sum[0] += VEC(x + i) * VEC(y + i);
     double result = total((sum[0] + sum[1]) + (sum[2] + sum[3]));
     for (; i < n; i++) result += x[i] * y[i];
@@ -97,8 +98,22 @@ static void rotate(int n, double c, double s, double *x, double *y) {
     }
 }
 
+static int sparse_times_band(int count, const int *rows, const double *values, int start, int stop,
+                             const double *band, double *sums) {
+    enum { N = PANEL_WIDTH / LANES };
+    vec sum[N];
+    int k = 0;
+    UNROLL for (int c = 0; c < N; c++) sum[c] = VEC(sums + c * LANES);
+    for (; k < count && rows[k] < stop; k++) {
+        const double *row = band + (ptrdiff_t)(rows[k] - start) * PANEL_WIDTH;
+        UNROLL for (int c = 0; c < N; c++) sum[c] += values[k] * VEC(row + c * LANES);
+    }
+    UNROLL for (int c = 0; c < N; c++) VEC(sums + c * LANES) = sum[c];
+    return k;
+}
+
 /* ---- Triangular solves ----
-   BLAS repacks the whole triangle for each call, which dwarfs the work on a few right-hand sides. */
+   BLAS repacks the triangle on each call, which dwarfs the work on a few right-hand sides. */
 
 /* Eliminate the first four of n unknowns from `count` right-hand sides. */
 TEMPLATE void eliminate(int n, const double *L, ptrdiff_t ld, int count, double *B, ptrdiff_t ldb) {
@@ -114,7 +129,8 @@ TEMPLATE void eliminate(int n, const double *L, ptrdiff_t ld, int count, double 
     SIMD for (int i = 4; i < n; i++) {
         const double l0 = L[i], l1 = L[ld + i], l2 = L[2 * ld + i], l3 = L[3 * ld + i];
         UNROLL for (int r = 0; r < count; r++)
-            B[r * ldb + i] = B[r * ldb + i] - l0 * x[r][0] - l1 * x[r][1] - l2 * x[r][2] - l3 * x[r][3];
+            B[r * ldb + i] =
+                B[r * ldb + i] - l0 * x[r][0] - l1 * x[r][1] - l2 * x[r][2] - l3 * x[r][3];
     }
 }
 
@@ -122,7 +138,8 @@ static void solve_lower(int n, const double *L, ptrdiff_t ld, int count, double 
     int j = 0;
     for (; j + 4 <= n; j += 4) {
         int r = 0;
-        for (; r + 4 <= count; r += 4) eliminate(n - j, L + j * ld + j, ld, 4, B + r * ldb + j, ldb);
+        for (; r + 4 <= count; r += 4)
+            eliminate(n - j, L + j * ld + j, ld, 4, B + r * ldb + j, ldb);
         for (; r < count; r++) eliminate(n - j, L + j * ld + j, ld, 1, B + r * ldb + j, ldb);
     }
     for (; j < n; j++)
@@ -186,7 +203,8 @@ TEMPLATE void add_entries(Matrix X, int start, int stop, int j, double shift, co
                           const double *residual, Moments out, int single, int all) {
     double cross = 0, sum = 0, squares = 0, magnitude = 0;
     for (ptrdiff_t i = start; i < stop; i++) {
-        const double d = entry(X.data, X.row_major ? i * X.stride + j : j * X.stride + i, single) - shift;
+        const ptrdiff_t index = X.row_major ? i * X.stride + j : j * X.stride + i;
+        const double d = entry(X.data, index, single) - shift;
         cross += residual[i] * d;
         sum += weights[i] * d;
         squares += weights[i] * d * d;
@@ -195,7 +213,7 @@ TEMPLATE void add_entries(Matrix X, int start, int stop, int j, double shift, co
     store(out, j, cross, sum, squares, magnitude, all);
 }
 
-/* Lanes are columns. A last, partial vector overlaps the one before, and its old lanes are dropped. */
+/* Lanes are columns. A last, partial vector overlaps the one before, whose lanes it drops. */
 TEMPLATE void add_rows(Matrix X, Block block, int start, int stop, const double *shift,
                        const double *weights, const double *residual, Moments out, int single,
                        int all) {
@@ -274,8 +292,11 @@ TEMPLATE void pack_by_rows(Matrix X, Block block, const double *centre, const do
         for (int next = 0; next < block.n_columns; next += run ? LANES : 1) {
             const int k = run ? least(next, block.n_columns - LANES) : next, j = feature(block, k);
             const ptrdiff_t index = i * X.stride + j;
-            if (run) VEC(out + k) = (entries(X.data, index, single) - VEC(centre + j)) * VEC(gain + j) * weight;
-            else out[k] = (entry(X.data, index, single) - centre[j]) * gain[j] * weight;
+            if (run)
+                VEC(out + k) =
+                    (entries(X.data, index, single) - VEC(centre + j)) * VEC(gain + j) * weight;
+            else
+                out[k] = (entry(X.data, index, single) - centre[j]) * gain[j] * weight;
         }
     }
 }
@@ -295,7 +316,8 @@ TEMPLATE void pack_strip(Matrix X, Block block, int start, int count, const doub
                 __builtin_prefetch((const char *)X.data + (i * X.stride + j) * (single ? 4 : 8));
         SIMD for (int i = 0; i < count; i++) {
             const ptrdiff_t index = from_rows ? (row + i) * X.stride + j : j * X.stride + row + i;
-            column[i] = (entry(X.data, index, single) - shift) * factor * (root ? root[row + i] : 1);
+            const double weight = root ? root[row + i] : 1;
+            column[i] = (entry(X.data, index, single) - shift) * factor * weight;
         }
     }
 }
@@ -312,7 +334,8 @@ TEMPLATE void pack_block(Matrix X, Block block, const double *centre, const doub
         int i = 0;
         for (; i + 8 <= block.n_rows; i += 8)
             pack_strip(X, block, i, 8, centre, gain, root, out, ld, single, 1);
-        for (; i < block.n_rows; i++) pack_strip(X, block, i, 1, centre, gain, root, out, ld, single, 1);
+        for (; i < block.n_rows; i++)
+            pack_strip(X, block, i, 1, centre, gain, root, out, ld, single, 1);
     }
 }
 
@@ -389,7 +412,8 @@ TEMPLATE int sift_runs(int count, Enclosure box, Drift drift, double alpha, int 
                 box.centre[j] = centre *= drift.carry;
                 box.radius[j] = radius = stretch * radius + (by_mass < by_norm ? by_mass : by_norm);
             }
-            const double up = (radius + centre) * box.rise[j], down = (radius - centre) * box.fall[j];
+            const double up = (radius + centre) * box.rise[j];
+            const double down = (radius - centre) * box.fall[j];
             doubtful |= (uint64_t)((up > down ? up : down) > alpha) << k;
         }
         for (; doubtful; doubtful &= doubtful - 1) out[found++] = start + __builtin_ctzll(doubtful);
@@ -398,12 +422,13 @@ TEMPLATE int sift_runs(int count, Enclosure box, Drift drift, double alpha, int 
 }
 
 static int sift(int count, Enclosure box, Drift drift, double alpha, int *out) {
-    if (drift.carry == 1 && drift.distance == 0) return sift_runs(count, box, drift, alpha, out, 0, 0);
+    if (drift.carry == 1 && drift.distance == 0)
+        return sift_runs(count, box, drift, alpha, out, 0, 0);
     if (box.mass) return sift_runs(count, box, drift, alpha, out, 1, 1);
     return sift_runs(count, box, drift, alpha, out, 1, 0);
 }
 
 const Kernels KERNEL_TABLE = {
-    dot, weighted_square, axpy, dots, add_vectors, combine, rotate, solve_lower, solve_upper,
-    moments, pack, quantise, byte_dots, sift,
+    dot, weighted_square, axpy, dots, add_vectors, combine, rotate, sparse_times_band,
+    solve_lower, solve_upper, moments, pack, quantise, byte_dots, sift,
 };

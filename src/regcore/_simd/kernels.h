@@ -44,6 +44,8 @@ typedef struct {
 /* Byte columns are read in runs of this length: pad their storage, and zero-pad the residual. */
 enum { BYTE_RUN = 32 };
 
+enum { PANEL_WIDTH = 32 };
+
 typedef struct {
     double (*dot)(int n, const double *x, const double *y);
     /* sum_i weights[i] x[i]^2 */
@@ -58,6 +60,10 @@ typedef struct {
     void (*combine)(int n, int count, const double *A, ptrdiff_t ld, const double *c, double *out);
     /* (x, y) = (c x + s y, c y - s x) */
     void (*rotate)(int n, double c, double s, double *x, double *y);
+    /* sums += values[k] * band[rows[k] - start] for the leading entries with rows[k] < stop, where
+       sums and the band's rows are PANEL_WIDTH long. Returns the number of those entries. */
+    int (*sparse_times_band)(int count, const int *rows, const double *values, int start, int stop,
+                             const double *band, double *sums);
     /* B_k = L^-1 B_k, for a lower triangular, column-major L */
     void (*solve_lower)(int n, const double *L, ptrdiff_t ld, int count, double *B, ptrdiff_t ldb);
     /* x = L^-T x */
