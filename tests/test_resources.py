@@ -76,7 +76,16 @@ def test_concurrent_fits_agree_and_give_back_the_blas_threads():
     assert threadpool_info() == before
 
 
+@pytest.fixture
+def _interruptible():
+    """A background job inherits a SIGINT that is ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.unsanitised
+@pytest.mark.usefixtures("_interruptible")
 @pytest.mark.parametrize("kind", ["dense", "sparse"])
 def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     if kind == "dense":
