@@ -29,7 +29,7 @@ test-checked: .venv/installed
 lint: .venv/installed
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
-	.venv/bin/cython-lint src/regcore/*.pyx src/regcore/*.pxd
+	$(IN_VENV) cython-lint src/regcore/*.pyx src/regcore/*.pxd
 	.venv/bin/mypy
 
 bench: .venv/installed
