@@ -117,3 +117,27 @@ def test_zero_tolerance_means_rounding():
     X, y = regression(40, 200)
     fit = rc.solve(X, y, 0.05, tol=0)
     assert fit.gap < 1e-13 * y.var()
+
+
+@pytest.mark.parametrize("mean", [1e8, 1e9, 1e10])
+def test_gap_covers_the_rounding_of_a_large_intercept(mean):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1000, 400))
+    y = X.sum(axis=1) + rng.standard_normal(1000)
+    X += mean
+    fit = solve_quietly(X, y, 1e-3)
+    with mpmath.workdps(50):
+        means = [mpmath.fsum(column) / 1000 for column in X.T]
+        best_intercept = mpmath.fsum(y) / 1000 - mpmath.fdot(means, fit.coef)
+        assert float(fit.intercept - best_intercept) ** 2 / 2 <= fit.gap
+
+
+@pytest.mark.parametrize("n", [10**5, 10**6])
+@pytest.mark.parametrize("density", [0.01, 0.5])
+def test_gap_covers_the_rounding_of_long_sums_of_equal_terms(n, density):
+    rng = np.random.default_rng(0)
+    X = 0.3 * (rng.random((n, 4)) < density)
+    y = X @ [10, -20, 30, 40] + rng.standard_normal(n)
+    fit = rc.solve(STORAGES["sparse"](X), y, 1e-4)
+    loss = np.mean((y - X @ fit.coef - fit.intercept) ** 2) / 2
+    assert abs(fit.objective - loss - 1e-4 * np.abs(fit.coef).sum()) <= fit.gap

@@ -129,6 +129,14 @@ def test_a_non_finite_entry_is_found_even_where_it_would_not_count(store, value,
             result.predict(bad)
 
 
+@each_storage
+@pytest.mark.parametrize("weight", [0, 1e-300])
+def test_a_huge_entry_on_a_weightless_row_is_refused(store, weight):
+    huge = store(changed(X, (4, 1), -1e200))
+    with pytest.raises(ValueError, match="X column 1 has values beyond"):
+        rc.solve(huge, y, sample_weight=[1, 1, 1, 1, weight, 1])
+
+
 def test_prediction_needs_the_same_features():
     with pytest.raises(ValueError, match="X has 2 features, but the fit has 3"):
         rc.solve(X, y).predict(X[:, :2])

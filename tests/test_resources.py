@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import regcore as rc
 from regcore._threads import default_thread_count
-from tests.problems import assert_certified, regression, sparse_regression
+from tests.problems import assert_certified, objective, regression, sparse_regression
 
 
 def peak_bytes(function, *arguments, **options):
@@ -48,6 +49,18 @@ def test_sparse_memory_grows_with_the_nonzeros_and_the_sides(shape, penalty):
     X, y = sparse_regression(*shape)
     peak = peak_bytes(rc.solve, X.tocsr(), y, alpha=0.01, penalty=penalty)
     assert peak < 40 * X.nnz + 400 * sum(X.shape)
+
+
+def test_a_dominant_row_does_not_densify_sparse_input():
+    X, y = sparse_regression(20_000, 2000, 2)
+    X = sparse.vstack([np.ones((1, 2000)), X[1:]], format="csc")
+    weights = np.r_[1e6, np.ones(19_999)]
+    tracemalloc.start()
+    fit = rc.solve(X, y, 1e-5, sample_weight=weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 20_000 * 2000 / 10
+    assert fit.objective == pytest.approx(objective(X, y, fit, sample_weight=weights), rel=1e-9)
 
 
 def threaded_fit(n_threads=2):

@@ -12,6 +12,8 @@ cdef class ByteCopy(Owner):
     cdef double* step
     cdef double* low_norm
     cdef int16_t* residual
+    # While building: each worker's columns at full precision.
+    cdef double* columns
 
     cdef int build(self, LocalDesign design, bint keep_low) except -1 nogil
     cdef int estimate(self, LocalDesign design, bint fine, int count, const int* features,

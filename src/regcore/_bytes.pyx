@@ -11,7 +11,6 @@ from libc.string cimport memset
 
 from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport BYTE_RUN, Block, simd
-from regcore._memory cimport reserve
 
 cdef enum:
     BATCH = 64
@@ -45,9 +44,11 @@ cdef class ByteCopy(Owner):
         job.copy, job.design = <void*>self, <void*>design
         # Transposing wants whole cache lines of each row; otherwise the level 1 cache is best.
         job.width = min(BATCH, max(8, (1 << 16) // n) if keep_low else max(1, 2048 // n))
-        reserve(design, &design.scratch, <size_t>n * (job.width + 1) * design.team.size)
-        return design.team.run(build_task, &job, (p + job.width - 1) // job.width,
-                               gather_cost(entries))
+        job.width = max(1, min(job.width, p // 64 // design.team.size))
+        self.columns = self.doubles(<size_t>n * (job.width + 1) * design.team.size)
+        design.team.run(build_task, &job, (p + job.width - 1) // job.width, gather_cost(entries))
+        self.release(self.columns)
+        return 0
 
     cdef int estimate(self, LocalDesign design, bint fine, int count, const int* features,
                       Enclosure box) except -1 nogil:
@@ -81,7 +82,7 @@ cdef void build_task(void* context, int start, int stop, int worker) noexcept no
 cdef void build_batch(ByteCopy copy, LocalDesign design, int first, int width,
                       int worker) noexcept nogil:
     cdef size_t n = design.n_rows
-    cdef double* columns = design.scratch.data + worker * n * (width + 1)
+    cdef double* columns = copy.columns + worker * n * (width + 1)
     cdef int8_t* low = <int8_t*>(columns + n * width)
     cdef int j, count = min(width, design.n_features - first)
     design.fill(Block(0, n, NULL, first, count), design.root, columns)

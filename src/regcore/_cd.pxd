@@ -1,8 +1,16 @@
 from regcore._design cimport Design
 from regcore._local cimport LocalDesign
-from regcore._memory cimport Owner, Scratch
+from regcore._memory cimport Owner, Scratch, padded
 from regcore._prox cimport Penalty
 from regcore._working_set cimport WorkingSet
+
+cdef enum:
+    # The side of the largest Gram or factor: 512 MiB each.
+    GRAM_LIMIT = 8192
+
+
+cdef inline int gram_capacity(int size, int n_features) noexcept nogil:
+    return padded(min(size + size // 2 + 64, n_features, GRAM_LIMIT))
 
 
 cdef class Quadratic(Owner):

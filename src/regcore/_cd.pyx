@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from regcore._cost cimport stream_cost
 from regcore._isa cimport simd
-from regcore._memory cimport padded, reserve
+from regcore._memory cimport reserve
 from regcore._prox cimport Piece
 
 # The calls that a sweep makes for each coordinate, in nanoseconds.
@@ -119,7 +119,7 @@ cdef class GramQuadratic(Quadratic):
         if size == first:
             return 0
         if size > self.ld:
-            self.ld = padded(min(self.design.n_features, size + size // 2 + 64))
+            self.ld = gram_capacity(size, self.design.n_features)
             self.gram = self.doubles(<size_t>self.ld * self.ld)
             self.design.team.copy(first, first, old, ld, self.gram, self.ld)
             self.release(old)

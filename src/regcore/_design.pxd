@@ -24,6 +24,7 @@ cdef class Design(Owner):
 
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,
                        double magnitude) noexcept
+    cdef double intercept(self, int count, const int* features, const double* coef) noexcept nogil
     cdef double intercept_error(self, const double* w) noexcept nogil
     cdef int hold(self, int first) except -1 nogil
     cdef int keep(self, int count, const int* slots) except -1 nogil

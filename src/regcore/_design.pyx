@@ -66,16 +66,29 @@ cdef class Design(Owner):
         self.gain[feature] = 1 / self.scale[feature] if size else 0
         self.norm[feature] = size * self.gain[feature]
 
+    cdef double intercept(self, int count, const int* features, const double* coef) noexcept nogil:
+        """The best intercept for coefficients in the user's units, by a compensated sum."""
+        cdef int k
+        cdef double total = self.target_mean, lost = 0, term, rounded, taken
+        for k in range(count):
+            term = -self.centre[features[k]] * coef[k]
+            rounded = total + term
+            taken = rounded - total
+            lost += (total - (rounded - taken)) + (term - taken)
+            total = rounded
+        return total + lost
+
     cdef double intercept_error(self, const double* w) noexcept nogil:
-        """How far rounding the means may put the intercept from the best one for w."""
+        """How far rounding the means and their sum may put the intercept from the best one."""
         cdef int slot, j
         cdef double term = DBL_EPSILON * self.target_mean * (self.null_loss > 0)
-        cdef double total = term * term
+        cdef double total = term, squares = term * term
         for slot in range(self.held.size):
             j = self.held.features[slot]
             term = DBL_EPSILON * self.centre[j] * self.gain[j] * w[slot]
-            total += term * term
-        return sqrt(total) / 2
+            total -= term
+            squares += term * term
+        return sqrt(squares + total * total / 4)
 
     cdef int hold(self, int first) except -1 nogil:
         """Take note that the slots from `first` on are new."""

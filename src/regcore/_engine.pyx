@@ -73,7 +73,7 @@ cdef class Solver:
         cdef bint warm = coef is not None
         cdef double objective_at_rest
         with nogil:
-            self.penalty.alpha = alpha
+            self.penalty.alpha, self.method.needs_rows = alpha, False
             for j in range(self.design.n_features if warm else 0):
                 if coef[j] and self.design.norm[j]:
                     self.roster.hold(j)
@@ -117,13 +117,14 @@ cdef class Solver:
         values = np.empty(len(features))
         cdef int[::1] feature_view = features
         cdef double[::1] value_view = values
-        cdef double intercept = self.design.target_mean
         for slot in range(self.held.size):
             if self.held.w[slot]:
                 j = feature_view[count] = self.held.features[slot]
                 value_view[count] = self.held.w[slot] / self.design.scale[j]
-                intercept -= self.design.centre[j] * value_view[count]
                 count += 1
+        cdef double intercept = self.design.target_mean
+        if count:
+            intercept = self.design.intercept(count, &feature_view[0], &value_view[0])
         return (features, values, intercept, self.certificate.objective,
                 self.certificate.gap + self.certificate.rounding, status, self.n_iter,
                 self.method.name())
@@ -185,7 +186,7 @@ cdef class Solver:
             ratio = ratio * ratio if is_settled else 0.25 if crowding < 0.3 else 0.7
             stage = self.stage_before(alpha, ratio * level)
             if self.n_iter:
-                self.scan(stage, 2 + <int>(log(alpha / level) / log(stride)))
+                self.scan(stage, 2 + <int>((log(alpha) - log(level)) / log(stride)))
             elif stage > alpha:
                 self.screen.predict(stage)
             if (self.n_iter or stage > alpha) and not is_settled:

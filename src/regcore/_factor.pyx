@@ -6,9 +6,10 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memmove
 
 from regcore._blas cimport Tile, add_square, cholesky
+from regcore._cd cimport gram_capacity
 from regcore._cost cimport blas_cost, stream_cost
 from regcore._isa cimport simd
-from regcore._memory cimport padded, reserve
+from regcore._memory cimport reserve
 
 # Relative to the Gram's diagonal: the least shift, which keeps dependent columns factorable,
 # and the pivot below which the face counts as singular.
@@ -182,7 +183,7 @@ cdef class GramFactor(Preconditioner):
     cdef int make_room(self, int size) except -1 nogil:
         if self.lower and size <= self.ld:
             return 0
-        cdef size_t ld = padded(min(self.source.design.n_features, size + size // 2 + 64)), k
+        cdef size_t ld = gram_capacity(size, self.source.design.n_features), k
         cdef double* lower = self.doubles(ld * (ld + 4))
         cdef double* shift = lower + ld * ld
         cdef int* features = <int*>(shift + ld)

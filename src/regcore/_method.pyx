@@ -3,11 +3,10 @@
 cimport cython
 from libc.math cimport INFINITY
 
+from regcore._cd cimport GRAM_LIMIT
 from regcore._cost cimport blas_cost, stream_cost
 
 cdef enum:
-    # The side of the largest Gram or factor: 512 MiB each.
-    GRAM_LIMIT = 8192
     QR_LIMIT = 2048
 
 cdef enum:

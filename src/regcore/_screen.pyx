@@ -1,6 +1,7 @@
 """Proof that the features outside the working set belong there, from as little of X as possible."""
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from regcore._isa cimport Drift, simd
@@ -22,8 +23,9 @@ cdef class Screen(Owner):
         cdef int j, p = design.n_features
         self.design, self.penalty = design, penalty
         self.norm = <double*>memcpy(self.doubles(p), design.norm, p * sizeof(double))
-        self.box = Enclosure(design.first_gradient, self.zeros(p), self.norm, design.mass,
-                             penalty.rise, penalty.fall)
+        self.box = Enclosure(self.doubles(p), self.zeros(p), self.norm, design.mass, penalty.rise,
+                             penalty.fall)
+        memcpy(self.box.centre, design.first_gradient, p * sizeof(double))
         self.doubtful = <int*>self.allocate(p * sizeof(int))
         self.scores = self.doubles(2 * <size_t>p)
         for j in range(p):
@@ -47,7 +49,11 @@ cdef class Screen(Owner):
         Returns the factor by which that residual must shrink to leave them all at rest.
         """
         cdef int k, level, p = self.design.n_features, n_levels = self.design.n_levels()
-        self.n_doubtful = simd.sift(p, self.box, self.design.drift(), alpha, self.doubtful)
+        cdef Drift drift = self.design.drift()
+        if not drift.distance < INFINITY:
+            with gil:
+                raise ValueError("the linear predictor overflows: rescale X or y")
+        self.n_doubtful = simd.sift(p, self.box, drift, alpha, self.doubtful)
         for level in range(n_levels):
             # After two levels, a near miss is cheaper to admit than to settle exactly.
             if self.is_vaguer_than(NEAR_MISS * alpha if level == 2 else 0):

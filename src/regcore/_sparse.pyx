@@ -1,6 +1,7 @@
 """A sparse matrix in compressed columns, centred and scaled implicitly."""
 
 cimport cython
+from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
@@ -11,9 +12,15 @@ from regcore._memory cimport reserve
 from regcore._panels cimport PanelGram
 from regcore._row_lists cimport Column, RowLists, between, prefetch
 
-# Implicit centring loses mean^2 / variance times the rounding. Past this ratio a column is nearly
-# full, and is stored again with its mean taken off.
-cdef double LARGEST_IMPLICIT_MEAN = 16
+# Implicit centring magnifies rounding by mean^2 / variance. Past the first ratio a column is stored
+# again in full, with its mean taken off, if it is nearly full anyway. Only very uneven weights give
+# such a ratio to a short column, which stays short up to the second.
+cdef double HARMLESS_RATIO = 16
+cdef double TOLERABLE_RATIO = 1e5
+
+cdef enum:
+    # Sums go by runs, since the rounding of many equal terms adds up rather than cancels.
+    RUN = 256
 
 # Beside its entries, visiting a column costs as much as this many.
 cdef double COLUMN_OVERHEAD = 16
@@ -51,7 +58,7 @@ cdef class SparseDesign(LocalDesign):
     cdef Column* held_columns
     cdef Py_ssize_t* entries_before
     cdef double* lag
-    cdef int* all_rows
+    cdef int* counted_rows
     cdef RowLists row_lists
     cdef PanelGram panels
     cdef int n_grams_to_come
@@ -64,7 +71,6 @@ cdef class SparseDesign(LocalDesign):
         cdef int j, p = starts.shape[0] - 1
         LocalDesign.__init__(self, n_rows, p, loss, team, fit_intercept, standardize)
         self.start(y, weights)
-        self.rounding *= 4
         self.arrays = values, rows
         self.row_lists, self.panels = RowLists(n_rows, team), PanelGram(n_rows, team)
         self.columns = <Column*>self.allocate(p * sizeof(Column))
@@ -87,51 +93,74 @@ cdef class SparseDesign(LocalDesign):
             self.team.run(sums_task, &job, self.n_features, gather_cost(2 * n_entries))
         cdef Sums sums
         cdef Column shifted
-        cdef double shift, residual_sum = self.total(self.residual)
+        cdef double shift, variance, magnification = 1, residual_sum = self.total(self.residual)
+        cdef int longest = 0, n_counted = 0
+        for j in range(self.n_rows):
+            n_counted += self.weights[j] > 0
         for j in range(self.n_features):
             sums, shift = job.sums[j], 0
-            if sums.sum * sums.sum > LARGEST_IMPLICIT_MEAN * (sums.squares - sums.sum * sums.sum):
+            variance = sums.squares - sums.sum * sums.sum
+            longest = max(longest, self.columns[j].count)
+            if sums.sum * sums.sum > variance * (
+                HARMLESS_RATIO if 4.0 * self.columns[j].count > n_counted else TOLERABLE_RATIO
+            ):
+                self.team.poll()
                 shift = sums.sum
-                shifted = self.subtract(self.columns[j], shift)
+                shifted = self.subtract(self.columns[j], shift, n_counted)
                 sums = self.sums(shifted)
                 if self.centred:
                     self.columns[j] = shifted
                 else:
                     self.release(shifted.values)
+            elif variance > 0 and self.centred:
+                magnification = max(magnification, sums.squares / variance / HARMLESS_RATIO)
             self.describe(j, shift, sums.sum, sums.squares, sums.magnitude)
             self.lag[j] = sums.sum if self.centred else 0
             # The lag adds nothing, since a centred residual sums to zero.
             self.mass[j] = self.gain[j] * (sums if self.centred else job.sums[j]).mass
             self.first_gradient[j] = self.gain[j] * (
                 sums.cross + (-sums.sum if self.centred else shift) * residual_sum)
+        self.rounding = magnification * (
+            4 * self.rounding + DBL_EPSILON * (min(longest, 4 * RUN) + longest / 1024.0) / 8)
         self.release(job.sums)
         return 0
 
-    cdef Column subtract(self, Column column, double shift) except *:
-        cdef int i, n = self.n_rows
-        if not self.all_rows:
-            self.all_rows = self.ints(n)
-            for i in range(n):
-                self.all_rows[i] = i
-        cdef double* values = self.zeros(n)
-        for i in range(column.count):
-            values[column.rows[i]] = column.values[i]
-        for i in range(n):
-            values[i] -= shift
-        return Column(self.all_rows, values, n)
+    cdef Column subtract(self, Column column, double shift, int n_counted) except *:
+        """The column minus `shift`, on every row of nonzero weight."""
+        cdef int i, k = 0
+        if not self.counted_rows:
+            self.counted_rows = self.ints(n_counted)
+            for i in range(self.n_rows):
+                if self.weights[i] > 0:
+                    self.counted_rows[k] = i
+                    k += 1
+        cdef double* values = self.doubles(n_counted)
+        k = 0
+        for i in range(n_counted):
+            while k < column.count and column.rows[k] < self.counted_rows[i]:
+                k += 1
+            values[i] = -shift
+            if k < column.count and column.rows[k] == self.counted_rows[i]:
+                values[i] += column.values[k]
+        return Column(self.counted_rows, values, n_counted)
 
     cdef inline Sums sums(self, Column column) noexcept nogil:
         cdef Sums out = Sums(0, 0, 0, 0, 0)
-        cdef int k
-        cdef double x, weighted
-        for k in range(column.count):
-            x = column.values[k]
-            weighted = x * self.weights[0 if self.uniform else column.rows[k]]
-            out.cross += x * self.residual[column.rows[k]]
-            out.sum += weighted
-            out.squares += weighted * x
-            out.magnitude += fabs(weighted)
-            out.mass += fabs(x)
+        cdef int k, stop = 0
+        cdef double x, weighted, run_sum, run_squares
+        while stop < column.count:
+            run_sum = run_squares = 0
+            stop += RUN
+            for k in range(stop - RUN, min(stop, column.count)):
+                x = column.values[k]
+                weighted = x * self.weights[0 if self.uniform else column.rows[k]]
+                run_sum += weighted
+                run_squares += weighted * x
+                out.cross += x * self.residual[column.rows[k]]
+                out.magnitude += fabs(weighted)
+                out.mass += fabs(x)
+            out.sum += run_sum
+            out.squares += run_squares
         return out
 
     cdef double total(self, const double* vector) noexcept nogil:
@@ -221,7 +250,7 @@ cdef class SparseDesign(LocalDesign):
             simd.axpy(self.n_rows, 1, parts + part * <size_t>self.n_rows, out)
         return 0
 
-    cdef void multiply_part(self, Job* job, int part) noexcept nogil:
+    cdef void multiply_part(self, Job* job, int part, int worker) noexcept nogil:
         cdef size_t n = self.n_rows
         cdef double* out = self.partials.data + (part - 1) * n if part else job.out
         cdef int i, j, slot, start = self.split(0, part, job.n_parts)
@@ -233,6 +262,8 @@ cdef class SparseDesign(LocalDesign):
         for i in range(self.n_rows):
             out[i] = constant
         for slot in range(start, stop):
+            if slot % 64 == 0 and self.team.cancelled(worker):
+                return
             if job.vector[slot]:
                 j = self.held.features[slot]
                 scatter(self.columns[j], job.vector[slot] * self.gain[j], out)
@@ -241,7 +272,7 @@ cdef class SparseDesign(LocalDesign):
         cdef Job job
         job.design, job.vector, job.out, job.first = <void*>self, vector, out, first
         job.vector_sum = self.total(vector)
-        job.n_parts = self.team.chunks(self.cost_from(first))
+        job.n_parts = self.held.size - first
         return self.team.run(correlate_task, &job, job.n_parts, self.cost_from(first))
 
     cdef void correlate_parts(self, Job* job, int start, int stop) noexcept nogil:
@@ -300,10 +331,11 @@ cdef class SparseDesign(LocalDesign):
         cdef int s, t, j, k
         for s in range(first, size):
             j = self.held.features[s]
-            for t in range(s + 1):
+            for t in range(s):
                 k = self.held.features[t]
                 out[<size_t>s * ld + t] -= self.lag[j] * self.lag[k]
                 out[<size_t>s * ld + t] *= self.gain[j] * self.gain[k]
+            out[<size_t>s * ld + s] = self.norm[j] * self.norm[j]
         return 0
 
 
@@ -359,7 +391,7 @@ cdef void estimate_task(void* context, int start, int stop, int worker) noexcept
 cdef void multiply_task(void* job, int start, int stop, int worker) noexcept nogil:
     cdef int part
     for part in range(start, stop):
-        (<SparseDesign>(<Job*>job).design).multiply_part(<Job*>job, part)
+        (<SparseDesign>(<Job*>job).design).multiply_part(<Job*>job, part, worker)
 
 
 cdef void correlate_task(void* job, int start, int stop, int worker) noexcept nogil:

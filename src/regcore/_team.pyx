@@ -73,7 +73,7 @@ cdef class Team(Owner):
             give_way()
         for k in range(self._n_workers):
             PyThread_free_lock(self._workers[k].alarm)
-        self._n_workers, self.size = 0, 1
+        self._n_workers, self.size, self._error = 0, 1, None
 
     cdef int parts(self, double cost) noexcept nogil:
         """How many threads a job of this cost deserves."""
@@ -127,8 +127,7 @@ cdef class Team(Owner):
         """Raise whatever a signal handler raised."""
         if self.cancelled(0):
             with gil:
-                error, self._error = self._error, None
-                raise error
+                raise self._error
         return 0
 
     cdef void _hire(self) noexcept nogil:

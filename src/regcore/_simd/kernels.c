@@ -101,14 +101,13 @@ static void rotate(int n, double c, double s, double *x, double *y) {
 static int sparse_times_band(int count, const int *rows, const double *values, int start, int stop,
                              const double *band, double *sums) {
     enum { N = PANEL_WIDTH / LANES };
-    vec sum[N];
+    vec sum[N] = {0};
     int k = 0;
-    UNROLL for (int c = 0; c < N; c++) sum[c] = VEC(sums + c * LANES);
     for (; k < count && rows[k] < stop; k++) {
         const double *row = band + (ptrdiff_t)(rows[k] - start) * PANEL_WIDTH;
         UNROLL for (int c = 0; c < N; c++) sum[c] += values[k] * VEC(row + c * LANES);
     }
-    UNROLL for (int c = 0; c < N; c++) VEC(sums + c * LANES) = sum[c];
+    UNROLL for (int c = 0; c < N; c++) VEC(sums + c * LANES) += sum[c];
     return k;
 }
 

@@ -109,13 +109,24 @@ class Problem:
             rows = np.require(X.indices, np.intc, ["C", "A"])
             columns = self.n_rows, X.data, rows, X.indptr.astype(np.int64)
             design = SparseDesign(*columns, *shared, self.fit_intercept, self.standardize)
-        if design.wild_feature >= 0:
-            name = f"X {self._describe(design.wild_feature)}"
-            column = X[:, [design.wild_feature]]
+        wild = design.wild_feature if design.wild_feature >= 0 else self._hidden_wild_feature()
+        if wild >= 0:
+            name = f"X {self._describe(wild)}"
+            column = X[:, [wild]]
             check.check_finite(name, column if isinstance(column, np.ndarray) else column.data)
             raise ValueError(f"{name} has values beyond {_LARGEST:g} in size: rescale it")
         self.check_target(design, 0)
         return design
+
+    def _hidden_wild_feature(self) -> int:
+        """A column with a huge entry on a row too light for the weighted sums to show it, or -1."""
+        values = self.X if isinstance(self.X, np.ndarray) else self.X.data
+        if self.weights is None or self.weights.min() > 1e-30 or not values.size:
+            return -1
+        if max(float(values.max()), -float(values.min())) <= _LARGEST:
+            return -1
+        sizes: Any = abs(self.X)
+        return int(sizes.argmax() % self.n_features)
 
     def check_target(self, design: Design, index: int) -> None:
         """Check the target that the design now holds."""
