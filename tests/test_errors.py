@@ -10,6 +10,7 @@ import regcore as rc
 from tests.problems import each_storage, regression
 
 X, y = regression(6, 3)
+FRAME = pd.DataFrame(X, columns=list("abc"))
 
 
 def changed(array, index, value):
@@ -49,6 +50,10 @@ CASES = [
     ({"X": changed(X, (0, 1), 1e200)}, "X column 1 has values beyond"),
     ({"X": X * [1, 1e-208, 1], "alpha": 0}, "X column 1 varies by less than"),
     ({"X": X * [1, 1e-208, 1], "standardize": True}, "X column 1 varies by less than"),
+    ({"X": pl.LazyFrame({"a": y})}, "X is a lazy frame"),
+    ({"X": FRAME, "penalty_factor": FRAME.std()[::-1]}, "penalty_factor is labelled in another"),
+    ({"X": FRAME, "bounds": (None, FRAME.std()[::-1])}, "bounds is labelled in another order"),
+    ({"penalty_factor": {"a": 1}}, "penalty_factor must hold numbers, not a dict"),
     ({"y": None}, "y is None"),
     ({"y": y[:5]}, "y has 5 rows, but X has 6"),
     ({"y": y.reshape(6, 1, 1)}, "y must be a vector"),

@@ -55,6 +55,8 @@ FORMS = {
     "pandas": lambda X: pd.DataFrame(X, columns=names(X)),
     "pandas mixed": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "f4", 2: object, 3: "i1"}),
     "pandas sparse": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+    "pandas part sparse": lambda X: pd.DataFrame(X).astype({1: pd.SparseDtype(float, 0)}),
+    "pandas narrow": lambda X: pd.DataFrame(X.astype("f4")).astype({1: "i2"}),
     "polars": lambda X: pl.DataFrame(X, names(X), orient="row"),
     "polars mixed": lambda X: pl.DataFrame(X, names(X), orient="row").cast({"c0": pl.Int8}),
     "csr int64": lambda X: with_int64(X, sparse.csr_array),
@@ -128,3 +130,8 @@ def test_a_memory_map_is_read_in_place(tmp_path):
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     assert_array_equal(rc.path(mapped, y).coefs, rc.path(X, y).coefs)
+
+
+def test_boolean_duplicates_count_once_in_fit_and_prediction():
+    X = sparse.coo_array(([True, True], ([0, 0], [0, 0])), shape=(3, 1))
+    assert_allclose(rc.solve(X, [1, 0, 0], 0).predict(X), [1, 0, 0], atol=1e-12)

@@ -7,11 +7,13 @@ import sys
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_diabetes
+from sklearn.preprocessing import PolynomialFeatures
 
 import regcore as rc
 from regcore import _isa
 from regcore.penalties import L1L2
-from tests.problems import alpha_max, assert_certified, regression, sparse_regression
+from tests.problems import alpha_max, assert_certified, objective, regression, sparse_regression
 
 LAYOUTS = {
     "C": lambda X: X,
@@ -87,6 +89,25 @@ def test_a_cold_start_near_interpolation():
     fit = rc.solve(X, y, 1e-6 * alpha_max(X, y))
     assert np.count_nonzero(fit.coef) == 149
     assert_certified(X, y, fit)
+
+
+def test_a_small_support_among_many_near_ties_keeps_to_the_gram():
+    t = np.linspace(0, 1, 200)
+    X = np.exp(-((t[:, None] - np.linspace(0, 1, 2000)) ** 2) / 0.005)
+    y = np.sin(9 * t) + 0.1 * np.random.default_rng(0).standard_normal(200)
+    path = rc.path(X, y)
+    assert set(path.methods) == {"gram_cache"}
+    assert_certified(X, y, path[-1])
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.03])
+def test_raw_polynomial_features(alpha):
+    """Column sizes span nine orders, and the support fills the rows."""
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    X = PolynomialFeatures(4).fit_transform(X)
+    fit = rc.solve(X, y, alpha)
+    assert (fit.converged, fit.method) == (True, "qr")
+    assert fit.objective == pytest.approx(objective(X, y, fit), rel=1e-6)
 
 
 def test_real_text(dataset):

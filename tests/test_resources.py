@@ -63,6 +63,13 @@ def test_a_dominant_row_does_not_densify_sparse_input():
     assert fit.objective == pytest.approx(objective(X, y, fit, sample_weight=weights), rel=1e-9)
 
 
+def test_sparse_indicators_beside_a_dense_column_stay_sparse():
+    rng = np.random.default_rng(0)
+    frame = pd.get_dummies(rng.integers(500, size=50_000), sparse=True)
+    frame[500] = y = rng.standard_normal(50_000)
+    assert peak_bytes(rc.solve, frame, y, alpha=0.1) < 8 * 50_000 * 500 / 10
+
+
 def threaded_fit(n_threads=2):
     return rc.path(*regression(200, 3000), 30, n_threads=n_threads).coefs
 

@@ -41,6 +41,7 @@ def test_a_path_is_a_sequence_of_fits(store):
     assert (path[-1].alpha, path[-1].gap) == (path.alphas[4], path.gaps[4])
     expected = X @ path.coefs.T + path.intercepts + offset[:, None]
     assert_allclose(path.predict(store(X), offset), expected)
+    assert_allclose(path.predict(store(X[:2]), offset[:2]), expected[:2])
     assert_allclose(path[2].decision_function(store(X), offset), expected[:, 2])
     with pytest.raises(IndexError, match="a path of 5 alphas"):
         path[5]

@@ -52,7 +52,7 @@ cdef class Certifier(Owner):
         out.gap = max(out.gap, 0)
         # Rounding in the updates, the penalty, the linear predictor and the intercept.
         error = unit * self.design.held.length(w)
-        out.rounding = (unit * (spread * spread + value) + error * (residual + 64 * error)
+        out.rounding = (unit * (spread * spread + 8 * value) + error * (residual + 64 * error)
                         + self.design.intercept_error(w) ** 2)
         out.target = max(self.tol * out.objective, self.floor())
         return 0

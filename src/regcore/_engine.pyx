@@ -20,7 +20,7 @@ cpdef enum Status:
     STALLED
 
 cdef enum:
-    MOST_IDLE_ROUNDS = 4
+    MOST_IDLE_ROUNDS = 8
 
 # While the working set is far from complete, each round cuts its gap only by this factor.
 cdef double ROUGH_REDUCTION = 0.03
@@ -53,7 +53,7 @@ cdef class Solver:
 
     def __init__(self, Design design, Penalty penalty, double tol, int max_iter):
         self.design, self.penalty, self.held, self.max_iter = design, penalty, design.held, max_iter
-        self.screen, self.method = Screen(design, penalty), Method(design)
+        self.screen, self.method = Screen(design, penalty), Method(design, penalty)
         self.roster = Roster(self.screen, self.method)
         self.certifier = Certifier(design, penalty, tol)
         self.subproblem = Subproblem(self.certifier)

@@ -44,7 +44,7 @@ cdef class GramFactor(Preconditioner):
 
     def __init__(self, GramQuadratic source):
         self.source, self.held = source, source.held
-        self.is_direct, self.floor = True, LEAST_SHIFT
+        self.is_direct, self.has_rank, self.floor = True, True, LEAST_SHIFT
         self.position_of = self.ints(source.design.n_features, -1)
 
     @cython.final

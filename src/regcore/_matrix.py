@@ -25,6 +25,8 @@ def is_sparse(X: Any) -> bool:
 def read_matrix(X: Any) -> tuple[Any, Names]:
     """X as a real two-dimensional array or sparse matrix, copied only if it must be; its names."""
     names = None
+    if type(X) is not np.ndarray and hasattr(X, "collect_schema") and hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame: call its collect() first")
     if type(X) is not np.ndarray and hasattr(X, "columns") and hasattr(X, "dtypes"):
         if all(isinstance(name, str) for name in X.columns):
             names = tuple(X.columns)
@@ -57,7 +59,7 @@ def for_kernels(X: Any) -> Matrix:
     work = _BYTES_PER_ROW * n_rows + _BYTES_PER_FEATURE * n_features
     if not isinstance(X, np.ndarray):
         check_memory(work + 12 * X.nnz, f"X of shape {X.shape}")
-        return _canonical_columns(X)
+        return canonical_columns(X)
     if X.dtype in (np.float64, np.float32) and X.flags.aligned and _has_contiguous_axis(X):
         if work > 2**27:
             check_memory(work, f"X of shape {X.shape}")
@@ -98,11 +100,33 @@ def _read_pandas(frame: Any) -> Any:
             if column.dtype.kind not in "fiub" and column.dtype != object:
                 _refuse_column(name, column.dtype)
             as_numbers(f"X column {name!r}", column)
-    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-        return frame.sparse.to_coo()
-    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+    if any(map(_is_sparse_dtype, dtypes)):
+        return _sparse_columns(frame)
+    if not dtypes or not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    if len(dtypes) == 1:
         return frame.to_numpy()
-    return frame.to_numpy(np.float64, na_value=np.nan)
+    is_single = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
+    return frame.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
+
+
+def _is_sparse_dtype(dtype: Any) -> bool:
+    fill_value = getattr(dtype, "fill_value", None)
+    return bool(np.isscalar(fill_value) and fill_value == 0)
+
+
+def _sparse_columns(frame: Any) -> sparse.csc_array:
+    """A pandas frame with some sparse columns, as indicators beside a few numbers often are."""
+    rows, values = [], []
+    for _, column in frame.items():
+        if _is_sparse_dtype(column.dtype):
+            rows.append(column.array.sp_index.indices)
+            values.append(column.array.sp_values)
+        else:
+            rows.append(np.arange(len(frame), dtype=np.intc))
+            values.append(column.to_numpy(np.float64, na_value=np.nan))
+    parts = np.concatenate(values, dtype=np.float64), np.concatenate(rows)
+    return sparse.csc_array((*parts, np.cumsum([0, *map(len, rows)])), shape=frame.shape)
 
 
 def _read_polars(frame: Any) -> Any:
@@ -138,7 +162,7 @@ def _check_indices(X: Any) -> None:
             raise ValueError(f"X has a sparse index out of range for its shape {X.shape}")
 
 
-def _canonical_columns(X: Any) -> sparse.csc_array:
+def canonical_columns(X: Any) -> sparse.csc_array:
     columns = X.tocsc()
     is_ours = columns is not X
     # A new wrapper neither trusts nor sets the flags that SciPy caches on the user's matrix.

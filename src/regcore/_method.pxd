@@ -2,12 +2,14 @@ from regcore._cd cimport ColumnQuadratic, GramQuadratic, Quadratic
 from regcore._design cimport Design
 from regcore._factor cimport GramFactor
 from regcore._preconditioner cimport Preconditioner, RowFactor
+from regcore._prox cimport Penalty
 from regcore._qr cimport QRFactor
 from regcore._working_set cimport WorkingSet
 
 
 cdef class Method:
     cdef Design design
+    cdef Penalty penalty
     cdef WorkingSet held
     cdef GramQuadratic gram
     cdef GramFactor gram_factor
@@ -17,12 +19,12 @@ cdef class Method:
     cdef QRFactor qr_factor
     cdef Quadratic quadratic
     cdef Preconditioner preconditioner
-    cdef bint needs_rows
+    cdef bint is_wide, needs_rows
     cdef int horizon, hard_size
 
     cdef bint wants_all_features(self, int size) noexcept nogil
     cdef bint needs_factor(self) noexcept nogil
-    cdef bint is_wide(self) noexcept nogil
+    cdef bint outgrows_gram(self) noexcept nogil
     cdef double factor_cost(self) noexcept nogil
     cdef double patience(self) noexcept nogil
     cdef bint polish_is_cheap(self) noexcept nogil

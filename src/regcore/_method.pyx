@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 
 from regcore._cd cimport GRAM_LIMIT
 from regcore._cost cimport blas_cost, stream_cost
+from regcore._prox cimport Piece
 
 cdef enum:
     QR_LIMIT = 2048
@@ -29,8 +30,8 @@ cdef class Method:
     the Gram, which squares the condition number, has proved too coarse.
     """
 
-    def __init__(self, Design design):
-        self.design, self.held = design, design.held
+    def __init__(self, Design design, Penalty penalty):
+        self.design, self.penalty, self.held = design, penalty, design.held
         self.quadratic = self.gram = GramQuadratic(design)
         self.preconditioner = self.gram_factor = GramFactor(self.gram)
 
@@ -45,12 +46,21 @@ cdef class Method:
         """Whether sweeps have proved slow on a working set of about this size."""
         return 2.0 * self.held.size < 3.0 * self.hard_size
 
-    cdef bint is_wide(self) noexcept nogil:
-        return self.held.size > min(GRAM_LIMIT, 2.5 * self.design.n_rows + 100)
+    cdef bint outgrows_gram(self) noexcept nogil:
+        """Whether the Gram is too large, or an n x n factor would be much smaller than its own."""
+        cdef int slot, n_free = 0
+        cdef Piece piece
+        if self.held.size > GRAM_LIMIT:
+            return True
+        if self.held.size <= 2.5 * self.design.n_rows + 100:
+            return False
+        for slot in range(self.held.size):
+            n_free += self.penalty.piece(self.held.features[slot], self.held.w[slot], &piece)
+        return n_free > 1.5 * self.design.n_rows
 
     cdef double factor_cost(self) noexcept nogil:
         cdef double n = self.design.n_rows, size = self.held.size
-        if not self.is_wide():
+        if not self.is_wide:
             return self.design.gram_cost(self.gram.size) + blas_cost(size * size * size / 3)
         return blas_cost(n * n * (size + n)) if n <= GRAM_LIMIT // 2 else INFINITY
 
@@ -58,7 +68,7 @@ cdef class Method:
         """How much the chosen kernel may work on one alpha before a factor is the better buy."""
         if self.preconditioner.is_direct:
             return INFINITY
-        return (self.factor_cost() + 10 * self.gram.sweep_cost() * (not self.is_wide())
+        return (self.factor_cost() + 10 * self.gram.sweep_cost() * (not self.is_wide)
                 * min(1 + self.horizon, 4)) / min(1 + self.horizon, 4)
 
     cdef bint polish_is_cheap(self) noexcept nogil:
@@ -69,7 +79,7 @@ cdef class Method:
         return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
 
     cdef bint prefers_gram(self) noexcept nogil:
-        if self.is_wide():
+        if self.is_wide:
             return False
         if self.needs_factor() or self.factor_cost() < TRIFLE:
             return True
@@ -84,11 +94,12 @@ cdef class Method:
     cdef int choose(self) except -1 nogil:
         """Set `quadratic` and `preconditioner` for the working set as it now is."""
         cdef int factor = DIAGONAL
+        self.is_wide = self.outgrows_gram()
         if self.needs_rows and 0 < self.held.size <= QR_LIMIT:
             factor = QR_FACTOR
         elif self.prefers_gram():
             factor = GRAM_FACTOR
-        elif self.is_wide() and self.factor_cost() < (
+        elif self.is_wide and self.factor_cost() < (
             INFINITY if self.needs_factor() else 10 * TRIFLE
         ):
             factor = ROW_FACTOR

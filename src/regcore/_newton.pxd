@@ -34,6 +34,7 @@ cdef class Newton(Owner):
                      double target) except -1 nogil
     cdef int solve(self, Quadratic quadratic, Preconditioner preconditioner,
                    double target) except -1 nogil
+    cdef bint lengthen(self, Quadratic quadratic) noexcept nogil
     cdef bint is_solved(self, double target) noexcept nogil
     cdef inline double reach(self, int slot) noexcept nogil
     cdef int list_obstacles(self, double* reaches) noexcept nogil

@@ -64,6 +64,7 @@ cdef class Newton(Owner):
                      double target) except -1 nogil:
         """Step from the face last found, until the face's share of the gap is below `target`."""
         cdef int slot, n_stopped = 1, most_stopped = 0, n_faces = 0, n_refinements = 0
+        cdef bint is_ray
         quadratic.refresh()
         for slot in range(self.held.size):
             self.point[slot], self.step[slot] = self.held.w[slot], 0
@@ -74,7 +75,9 @@ cdef class Newton(Owner):
                 preconditioner.prepare(self.face)
             self.solve(quadratic, preconditioner, target)
             # On a singular face the direction is a ray, and only its first obstacle has meaning.
-            n_stopped = self.advance(quadratic, 1 if preconditioner.is_singular else self.boldness)
+            is_ray = n_refinements > 1 and self.lengthen(quadratic)
+            n_stopped = self.advance(
+                quadratic, 1 if is_ray or preconditioner.is_singular else self.boldness)
             most_stopped = max(most_stopped, n_stopped)
             n_faces += 1
             self.n_singular_faces += preconditioner.is_singular & (n_stopped > 0)
@@ -148,6 +151,23 @@ cdef class Newton(Owner):
             self.residual[slot] += self.damping[slot] * self.direction[slot]
         preconditioner.charge(n_iterations)
         return 0
+
+    cdef bint lengthen(self, Quadratic quadratic) noexcept nogil:
+        """Undo the damping of a nearly flat direction, if it leads downhill to an obstacle."""
+        cdef int slot, size = self.held.size
+        cdef double unit = self.rounding if quadratic.is_gram else (64 * self.rounding) ** 2
+        cdef double slope = simd.dot(size, self.descent, self.direction), nearest = INFINITY
+        cdef double curvature = max(slope - simd.dot(size, self.residual, self.direction),
+                                    4 * unit * self.held.length(self.direction) ** 2)
+        for slot in range(size):
+            nearest = min(nearest, self.reach(slot))
+        cdef double stretch = 1.001 * nearest
+        if not 1 < stretch < slope / curvature:
+            return False
+        for slot in range(size):
+            self.direction[slot] *= stretch
+            self.residual[slot] += (stretch - 1) * (self.residual[slot] - self.descent[slot])
+        return True
 
     cdef bint is_solved(self, double target) noexcept nogil:
         """Estimate the gap that the residual would leave, under either kind of dual point."""

@@ -12,7 +12,7 @@ cdef struct Face:
 cdef class Preconditioner(Owner):
     cdef WorkingSet held
     cdef Face face
-    cdef bint is_direct, is_singular
+    cdef bint is_direct, has_rank, is_singular
 
     cdef double cost(self, Face face, double sweep_cost) noexcept nogil
     cdef int prepare(self, Face face) except -1 nogil

@@ -12,8 +12,8 @@ from regcore._memory cimport padded
 cdef class Preconditioner(Owner):
     """The seam for conjugate gradients, and its simplest case: the diagonal of H.
 
-    `is_direct` says that one iteration nearly solves the system. `is_singular` says that H is
-    known to be so.
+    `is_direct` says that one iteration nearly solves the system. `has_rank` says that it can
+    tell whether H `is_singular`.
     """
 
     def __init__(self, WorkingSet held):

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from regcore._matrix import Names, is_sparse, read_matrix
+from regcore._matrix import Names, canonical_columns, is_sparse, read_matrix
 from regcore._validation import Floats, check_finite
 
 # Other types are widened to float64 this many entries at a time.
@@ -22,12 +23,15 @@ def read_new_rows(X: Any, n_features: int, fitted_names: Names) -> Any:
 
 
 def multiply(X: Any, coef: Any) -> Floats:
-    """X @ coef.T in float64, for a matrix from `read_matrix`; `coef` may be sparse if X is."""
+    """X @ coef.T in float64, for a matrix from `read_matrix`; `coef` may be sparse."""
     if is_sparse(X):
-        X = X if X.format in ("csr", "csc", "coo") else X.tocsr()
+        # Other types sum their duplicates in their own arithmetic, as in the fit.
+        X = X if X.format in ("csr", "csc") and X.dtype.kind == "f" else canonical_columns(X)
         check_finite("X", X.data)
         product = X @ coef.T
         return np.asarray(product.toarray() if is_sparse(product) else product, np.float64)
+    if is_sparse(coef):
+        return multiply(sparse.csr_array(X.astype(np.float64, copy=False)), coef)
     n_rows = len(X) if X.dtype == np.float64 else max(64, _BLOCK_ENTRIES // X.shape[1])
     with np.errstate(invalid="ignore"):
         blocks = [X[row : row + n_rows] @ coef.T for row in range(0, len(X), n_rows)]

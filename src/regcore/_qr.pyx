@@ -22,15 +22,20 @@ cdef class QRFactor(GramFactor):
         return 0
 
     cdef int prepare(self, Face face) except -1 nogil:
-        cdef int slot, position
+        cdef int slot, position, n_free = 0
         self.face = face
         for slot in range(self.held.size):
             position = self.position_of[self.held.features[slot]]
+            n_free += face.free[slot] != 0
             if face.free[slot] and (position < 0 or self.shift[position] not in (
                 face.curvature[slot], self.wanted_shift(slot, face)
             )):
                 with gil:
                     return self.rebuild()
+        # A damped column may have depended only on those that have left since.
+        if self.is_singular and 0 < n_free == self.size < self.built_size:
+            with gil:
+                return self.rebuild()
         return self.remove_leavers()
 
     cdef int rebuild(self) except -1:
@@ -47,7 +52,8 @@ cdef class QRFactor(GramFactor):
         cdef const double[:, :] factor = upper * lengths[order]
         self.truncate()
         self.make_room(len(slots))
-        self.size, self.is_singular = len(slots), rank < len(slots)
+        self.size = self.built_size = len(slots)
+        self.is_singular = rank < self.size
         for k, slot in enumerate(slots[order]):
             self.features[k] = self.held.features[slot]
             self.position_of[self.features[k]] = k

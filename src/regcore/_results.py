@@ -1,10 +1,10 @@
 """What `solve` and `path` return."""
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, TypeVar
+from numbers import Integral
+from typing import Any, SupportsInt, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -150,7 +150,9 @@ class Path(_Result):
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response: (n_rows, n_alphas), or (n_rows, n_alphas, n_targets)."""
         X = read_new_rows(X, self.n_features, self.feature_names)
-        coefs = self._rows() if sparse.issparse(X) else self.coefs.reshape(-1, self.n_features)
+        # Dense coefficients are worth their room only if X is no smaller.
+        is_large = isinstance(X, np.ndarray) and len(X) >= self.intercepts.size
+        coefs = self._rows().toarray() if is_large else self._rows()
         predictor = multiply(X, coefs).reshape(-1, *self.intercepts.shape) + self.intercepts
         if offset is not None:
             predictor += as_offset(offset, predictor[:, 0].shape)[:, None]
@@ -162,8 +164,10 @@ class Path(_Result):
     def __iter__(self) -> Iterator[Fit]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, index: int) -> Fit:
-        i = operator.index(index)
+    def __getitem__(self, index: SupportsInt) -> Fit:
+        if not isinstance(index, Integral):
+            raise TypeError(f"a path is indexed by one integer, not {index!r}")
+        i = int(index)
         if not -len(self) <= i < len(self):
             raise IndexError(f"index {i} is out of range for a path of {len(self)} alphas")
         i %= len(self)

@@ -51,7 +51,7 @@ cdef class Subproblem:
         cdef double best_objective = state.objective, target, sweep_cost, worthwhile
         cdef double moved = 0, last_moved, rate = 1
         cdef int n_unchecked = 0, n_steps = 0, n_idle = 0
-        cdef bint on_minimum = self.newton.reached_minimum, take_step
+        cdef bint on_minimum = self.newton.reached_minimum, take_step, is_choosy
         # From the last alpha's minimum, a Newton step on the same face is the best first guess.
         cdef bint is_new = self.alpha_is_new, predict = is_new and on_minimum
         self.alpha_is_new, self.n_sweeps = False, 0
@@ -65,8 +65,9 @@ cdef class Subproblem:
             sweep_cost = quadratic.sweep_cost()
             if not predict:
                 last_moved = moved
+                is_choosy = on_minimum and not n_idle and preconditioner.has_rank
                 moved = quadratic.sweep(self.penalty, on_minimum,
-                                        self.entry_threshold() if on_minimum and not n_idle else 0)
+                                        self.entry_threshold() if is_choosy else 0)
                 rate = moved / last_moved if last_moved else 1
                 gap *= min(rate, 1)
                 self.n_sweeps, n_unchecked = self.n_sweeps + 1, n_unchecked + 1
@@ -100,7 +101,7 @@ cdef class Subproblem:
                 n_idle += 1
                 if gap < 0.5 * best_gap or (
                     state.objective < (1 - 16 * DBL_EPSILON) * best_objective
-                    and not self.newton.crawled
+                    and (self.newton.n_singular_faces or not self.newton.crawled)
                 ):
                     n_idle = 0
                 best_gap, best_objective = min(best_gap, gap), min(best_objective, state.objective)

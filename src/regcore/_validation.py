@@ -62,6 +62,10 @@ def as_numbers(name: str, value: Any) -> NDArray[Any]:
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
+        if array.ndim == 0:
+            raise TypeError(
+                f"{name} must hold numbers, not a {type(array.item()).__name__}"
+            ) from None
         raise TypeError(f"{name} must hold real numbers, none missing: {error}") from None
 
 
@@ -81,7 +85,10 @@ def as_vector(name: str, value: Any, length: int, unit: str) -> Floats:
     if array.ndim == 0:
         array = np.full(length, array)
     if array.shape != (length,):
-        raise ValueError(f"{name} has shape {array.shape}, but X has {length} {unit}")
+        raise ValueError(
+            f"{name} has shape {array.shape}, but X has {length} {unit}: "
+            f"it must be a number or have shape ({length},)"
+        )
     if np.isnan(array).any():
         raise ValueError(f"{name} contains NaN")
     return np.ascontiguousarray(array)
@@ -121,6 +128,14 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     shares: Floats = weights / weights.max()
     shares /= shares.sum()
     return shares
+
+
+def check_labels(name: str, value: Any, feature_names: tuple[str, ...] | None) -> None:
+    """Values are matched to features by position, so labels that say otherwise are a mistake."""
+    if feature_names and hasattr(value, "iloc"):
+        labels = tuple(value.index)
+        if labels != feature_names and set(labels) & set(feature_names):
+            raise ValueError(f"{name} is labelled in another order than X's columns: reindex it")
 
 
 def as_penalty_factors(penalty_factor: Any, n_features: int) -> Floats:

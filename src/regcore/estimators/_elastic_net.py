@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from regcore._matrix import read_matrix
 from regcore._prediction import multiply
 from regcore._results import public
 from regcore._validation import Bounds, Floats, check_flag
+from regcore.estimators._paths import enet_path
 from regcore.penalties import L1L2
 from regcore.solvers._problem import Problem
 from regcore.solvers._run import solve_targets
@@ -42,6 +44,9 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
         n_iter_: The number of outer iterations, for each target.
         n_features_in_, feature_names_in_: As everywhere in scikit-learn.
     """
+
+    __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
+    path = staticmethod(enet_path)
 
     coef_: Floats
     feature_names_in_: Any

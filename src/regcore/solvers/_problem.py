@@ -78,8 +78,11 @@ class Problem:
             self.weights = check.as_weights(sample_weight, n_rows)
         if penalty_factor is not None:
             self.factors = check.as_penalty_factors(penalty_factor, n_features)
+            check.check_labels("penalty_factor", penalty_factor, self.feature_names)
         if bounds is not None:
             self.bounds = check.as_bounds(bounds, n_features)
+            for side in bounds:
+                check.check_labels("bounds", side, self.feature_names)
         if check.check_flag("positive", positive):
             lower, upper = self.bounds or (0, None)
             self.bounds = check.as_bounds((np.maximum(lower, 0), upper), n_features)

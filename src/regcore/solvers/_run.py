@@ -162,8 +162,8 @@ def _warn_if_short(problem: Problem, alphas: Any, points: list[list[Point]]) -> 
     reason = (
         f"max_iter={problem.max_iter} was reached; raise it"
         if point.status == Status.OUT_OF_ITERATIONS
-        else "rounding error allows no further progress; raise tol or alpha, drop nearly "
-        "dependent columns, or centre data whose mean dwarfs its spread"
+        else "rounding error allows no further progress; raise tol or alpha, standardize, drop "
+        "nearly dependent columns, or centre data whose mean dwarfs its spread"
     )
     others = f" ({len(short) - 1} more fits also stopped short)" if len(short) > 1 else ""
     warnings.warn(
