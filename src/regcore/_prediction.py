@@ -24,19 +24,20 @@ def read_new_rows(X: Any, n_features: int, fitted_names: Names) -> Any:
 
 def multiply(X: Any, coef: Any) -> Floats:
     """X @ coef.T in float64, for a matrix from `read_matrix`; `coef` may be sparse."""
+    if is_sparse(coef) and not is_sparse(X):
+        X = sparse.csr_array(X.astype(np.float64, copy=False))
     if is_sparse(X):
         # Other types sum their duplicates in their own arithmetic, as in the fit.
         X = X if X.format in ("csr", "csc") and X.dtype.kind == "f" else canonical_columns(X)
-        check_finite("X", X.data)
-        product = X @ coef.T
-        return np.asarray(product.toarray() if is_sparse(product) else product, np.float64)
-    if is_sparse(coef):
-        return multiply(sparse.csr_array(X.astype(np.float64, copy=False)), coef)
-    n_rows = len(X) if X.dtype == np.float64 else max(64, _BLOCK_ENTRIES // X.shape[1])
-    with np.errstate(invalid="ignore"):
-        blocks = [X[row : row + n_rows] @ coef.T for row in range(0, len(X), n_rows)]
+        entries, product = X.data, X @ coef.T
+        blocks = [product.toarray() if is_sparse(product) else product]
+    else:
+        entries = X
+        n_rows = len(X) if X.dtype == np.float64 else max(64, _BLOCK_ENTRIES // X.shape[1])
+        with np.errstate(invalid="ignore"):
+            blocks = [X[row : row + n_rows] @ coef.T for row in range(0, len(X), n_rows)]
     result: Floats = np.concatenate(blocks, dtype=np.float64)
-    # A NaN or infinity in X reaches the product, even through a zero coefficient.
-    if not np.isfinite(result).all():
-        check_finite("X", X)
+    # A NaN or infinity in X reaches the product through any stored coefficient, even a zero.
+    if is_sparse(coef) or not np.isfinite(result).all():
+        check_finite("X", entries)
     return result
