@@ -80,9 +80,8 @@ cdef class GramFactor(Preconditioner):
 
     cdef double cost(self, Face face, double sweep_cost) noexcept nogil:
         cdef bint rebuild
-        cdef double cost = self.update_cost(face, &rebuild)
-        # Updates are a sunk cost by the time that a rebuild is due.
-        return min(cost, max(cost - self.wasted, 0)) + 2 * sweep_cost
+        # Iterations spent on a stale factor count toward the price of a new one.
+        return max(self.update_cost(face, &rebuild) - self.wasted, 0) + 2 * sweep_cost
 
     cdef int prepare(self, Face face) except -1 nogil:
         cdef int slot, position, size
