@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport fabs, sqrt
 
+from regcore._design cimport COLUMN_SLACK
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
 
@@ -35,7 +36,7 @@ cdef class Certifier(Owner):
         self.violations = dual + size
         cdef double unit = self.design.rounding, spread = self.design.held.spread
         cdef double loss = max(self.design.held.loss, 0), residual = sqrt(2 * loss), error
-        cdef double slack = unit * min(spread, 64 * residual)
+        cdef double slack = unit * min(spread, COLUMN_SLACK * residual)
         self.penalty.nearest_subgradient(size, features, w, v, dual)
         out.stationary = True
         for slot in range(size):

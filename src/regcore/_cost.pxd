@@ -14,3 +14,7 @@ cdef inline double gather_cost(double entries) noexcept nogil:
 cdef inline double blas_cost(double flops) noexcept nogil:
     """Matrix products and factorisations."""
     return flops / 60
+
+
+cdef inline double cholesky_cost(double size) noexcept nogil:
+    return blas_cost(size * size * size / 3)

@@ -4,6 +4,11 @@ from regcore._memory cimport Owner
 from regcore._team cimport Team
 from regcore._working_set cimport WorkingSet
 
+cdef enum:
+    # A change of this many roundings in a column cannot be told from none. The certificate and
+    # the QR factor's rank must agree on it.
+    COLUMN_SLACK = 64
+
 
 cdef class Design(Owner):
     cdef readonly int n_rows, n_features

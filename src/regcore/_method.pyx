@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY
 
 from regcore._cd cimport GRAM_LIMIT
-from regcore._cost cimport blas_cost, stream_cost
+from regcore._cost cimport blas_cost, cholesky_cost, stream_cost
 from regcore._prox cimport Piece
 
 cdef enum:
@@ -61,7 +61,7 @@ cdef class Method:
     cdef double factor_cost(self) noexcept nogil:
         cdef double n = self.design.n_rows, size = self.held.size
         if not self.is_wide:
-            return self.design.gram_cost(self.gram.size) + blas_cost(size * size * size / 3)
+            return self.design.gram_cost(self.gram.size) + cholesky_cost(size)
         return blas_cost(n * n * (size + n)) if n <= GRAM_LIMIT // 2 else INFINITY
 
     cdef double patience(self) noexcept nogil:
@@ -75,7 +75,7 @@ cdef class Method:
         cdef double size = self.held.support_size()
         if not self.quadratic.is_gram:
             return self.design.pass_cost() < TRIFLE
-        cdef double cost = blas_cost(size * size * size / 3)
+        cdef double cost = cholesky_cost(size)
         return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
 
     cdef bint prefers_gram(self) noexcept nogil:
@@ -88,7 +88,7 @@ cdef class Method:
         cdef double n_sweeps = 40 + 6.0 * min(self.horizon, 100)
         cdef double by_gram = (self.design.gram_cost(self.gram.size) / self.design.team.size
                                + n_sweeps * stream_cost(size * size)
-                               + crowding * blas_cost(size * size * size / 3))
+                               + crowding * cholesky_cost(size))
         return by_gram < n_sweeps * 2 * self.design.pass_cost() / (1 - crowding) ** 2
 
     cdef int choose(self) except -1 nogil:

@@ -4,6 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
+from regcore._design cimport COLUMN_SLACK
 from regcore._isa cimport simd
 from regcore._memory cimport padded, reserve
 from regcore._prox cimport Piece, clip
@@ -34,7 +35,7 @@ cdef class Newton(Owner):
         self.held, self.penalty, self.rounding, self.boldness = held, penalty, rounding, BOLDEST
 
     cdef int find_face(self) except -1 nogil:
-        """Read the face off the coefficients, and return its size."""
+        """Read the face off the coefficients."""
         cdef int slot
         cdef size_t ld = padded(self.held.size)
         cdef double* a = reserve(self, &self.arrays, N_ARRAYS * ld)
@@ -58,7 +59,7 @@ cdef class Newton(Owner):
             self.slope[slot], self.lower[slot], self.upper[slot] = (
                 piece.slope, piece.lower, piece.upper)
             self.penalty_size += fabs(piece.slope * self.held.w[slot])
-        return self.n_free
+        return 0
 
     cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,
                      double target) except -1 nogil:
@@ -74,8 +75,8 @@ cdef class Newton(Owner):
             if n_stopped:
                 preconditioner.prepare(self.face)
             self.solve(quadratic, preconditioner, target)
-            # On a singular face the direction is a ray, and only its first obstacle has meaning.
             is_ray = n_refinements > 1 and self.lengthen(quadratic)
+            # Along a ray, as on a singular face, only the first obstacle has meaning.
             n_stopped = self.advance(
                 quadratic, 1 if is_ray or preconditioner.is_singular else self.boldness)
             most_stopped = max(most_stopped, n_stopped)
@@ -155,7 +156,8 @@ cdef class Newton(Owner):
     cdef bint lengthen(self, Quadratic quadratic) noexcept nogil:
         """Undo the damping of a nearly flat direction, if it leads downhill to an obstacle."""
         cdef int slot, size = self.held.size
-        cdef double unit = self.rounding if quadratic.is_gram else (64 * self.rounding) ** 2
+        cdef double unit = (
+            self.rounding if quadratic.is_gram else (COLUMN_SLACK * self.rounding) ** 2)
         cdef double slope = simd.dot(size, self.descent, self.direction), nearest = INFINITY
         cdef double curvature = max(slope - simd.dot(size, self.residual, self.direction),
                                     4 * unit * self.held.length(self.direction) ** 2)

@@ -6,6 +6,7 @@ from libc.math cimport sqrt
 import numpy as np
 from scipy.linalg import qr
 
+from regcore._design cimport COLUMN_SLACK
 from regcore._preconditioner cimport Face
 
 
@@ -48,7 +49,8 @@ cdef class QRFactor(GramFactor):
         lengths = np.hypot(np.asarray(<double[:size]>self.held.norm)[slots], stiffness)
         columns = np.vstack([self.root[:, slots], np.diag(stiffness)]) / lengths
         upper, order = qr(columns, mode="r", pivoting=True, check_finite=False)
-        cdef int rank = np.count_nonzero(np.abs(np.diag(upper)) > 64 * self.source.design.rounding)
+        cdef double least_pivot = COLUMN_SLACK * self.source.design.rounding
+        cdef int rank = np.count_nonzero(np.abs(np.diag(upper)) > least_pivot)
         cdef const double[:, :] factor = upper * lengths[order]
         self.truncate()
         self.make_room(len(slots))

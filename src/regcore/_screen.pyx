@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 from regcore._isa cimport Drift, simd
 from regcore._select cimport kth_smallest
 
+# An interval this narrow, relative to alpha, is not worth reading a column again for.
 cdef double NEAR_MISS = 0.05
 
 
@@ -108,8 +109,7 @@ cdef class Screen(Owner):
         cdef int j, k, count = 0
         for k in range(self.n_doubtful):
             j = self.doubtful[count] = self.doubtful[k]
-            count += pressure(self.penalty, j, self.box.centre[j],
-                              self.box.radius[j] if at_worst else 0) > alpha
+            count += self.pressure(j, self.box.radius[j] if at_worst else 0) > alpha
         self.n_doubtful = count
 
     cdef double pressure_of_rank(self, int rank) noexcept nogil:
