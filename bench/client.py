@@ -1,9 +1,9 @@
 """Runs a solver in a process of its own, and cuts it off when it takes too long.
 
 A worker announces ``ready VERSION``. Each request is one line of tab-separated fields: directory,
-method, tolerance, threads, least number of runs, least duration. The worker replies ``started PID``
-as the clock starts, ``timed SECONDS`` with its best run, and ``finished STATUS`` once the answer is
-in the directory.
+method, tolerance, threads, jobs, least number of runs, least duration. The worker replies
+``started PID`` as the clock starts, ``timed SECONDS`` with its best run, and ``finished STATUS``
+once the answer is in the directory. PID leads a process group, which holds any jobs that it forks.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ import os
 import select
 import signal
 import subprocess
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from bench.solvers import Solver
@@ -33,6 +33,8 @@ class Setting:
     method: str
     tol: float | None
     threads: int | None
+    # How many folds are solved at once.
+    jobs: int = 1
 
 
 class Client:
@@ -72,15 +74,12 @@ class Client:
         """The best of at least that many runs over at least that duration, limit seconds each."""
         if self._process is None:
             self._start()
-        fields = directory, setting.method, setting.tol, setting.threads, runs, duration
+        fields = directory, *astuple(setting), runs, duration
         self._process.stdin.write(("\t".join(map(str, fields)) + "\n").encode())
         replies = self._read()
-        is_late = False
-        if "started" in replies:
-            is_late = not select.select([self._process.stdout], [], [], runs * limit + duration)[0]
-        if is_late:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(int(replies["started"]), signal.SIGKILL)
+        is_late = "started" in replies and not self._finishes_within(
+            runs * limit + duration, int(replies["started"])
+        )
         while self._process is not None and "finished" not in replies:
             replies |= self._read()
         if is_late:
@@ -91,6 +90,17 @@ class Client:
         if replies.get("finished") != "0":
             raise SolverError
         return float(replies["timed"])
+
+    def _finishes_within(self, seconds: float, group: int) -> bool:
+        """Wait for the run, and kill its process group if it is late or the wait is interrupted."""
+        has_replied = False
+        try:
+            has_replied = bool(select.select([self._process.stdout], [], [], seconds)[0])
+        finally:
+            if not has_replied:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(group, signal.SIGKILL)
+        return has_replied
 
     def close(self) -> None:
         if self._process is not None:

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from bench import exchange
 from bench.client import Client, CutOffError, Setting, SolverError
-from bench.referee import Referee
-from bench.solvers import FLOOR, GLMNET, REGCORE, TIGHT_RUNG
+from bench.referee import Score, referee_for
+from bench.solvers import FLOOR, GLMNET, REGCORE, SCIKIT_LEARN, TIGHT_RUNG, Method
 from bench.workloads import Workload
 
 # A peer is cut off at this multiple of the fastest passing peer so far, or this many seconds
 # behind it if that is sooner, and never later than the longest limit.
 CUT_OFF_RATIO, CUT_OFF_MARGIN = 4.0, 3.0
 LONGEST_LIMIT = 60.0
+# glmnet's default is shown for interest only, and can take minutes on ridge.
+GLMNET_DEFAULT_LIMIT = 10.0
 # A first run also pays for page faults and garbage collection, which must not disqualify it.
 COLD_START = 0.3
 
@@ -26,12 +26,16 @@ RUNS = 5
 # A run this long averages its own noise, and is not repeated.
 LONG_RUN = 2.0
 
+PARALLEL_FOLDS = 2
+# Ten folds, two at a time, take longer than this many paths on all rows.
+LEAST_PATHS = 4
+
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float
     setting: Setting
-    objectives: np.ndarray
+    score: Score
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Heat:
 
     def __init__(self, work: Workload, directory: Path) -> None:
         self.work = work
-        self.referee = Referee(work)
+        self.referee = referee_for(work)
         self.peers: dict[str, Outcome] = {}
         self.regcore: Outcome = "absent"
         self.glmnet_default: Outcome = "absent"
@@ -58,17 +62,22 @@ class Heat:
         exchange.write_workload(directory, work)
 
     def run(self, clients: dict[str, Client], peers: list[str]) -> None:
-        present = [clients[name] for name in peers if clients[name].version]
-        self._find_optimum(present)
+        in_order = [clients[name] for name in peers]
+        if self.work.is_ridge:
+            # The others have only coordinate descent, and need a time to be cut off by.
+            in_order.sort(key=lambda client: client.solver is not SCIKIT_LEARN)
+        self._find_optimum(in_order)
         self.floor = self._at_defaults(clients[FLOOR.name])
         self.regcore = self._at_defaults(clients[REGCORE.name])
-        for name in peers:
-            self.peers[name] = self._best_of(clients[name], self._at_loosest_tolerance)
+        outcomes = {each.solver.name: self._best_of(each, self._at_best) for each in in_order}
+        self.peers = {name: outcomes[name] for name in peers}
         if GLMNET.name in peers:
-            self.glmnet_default = self._at_defaults(clients[GLMNET.name])
+            # Five runs of a cross-validation or a ridge would outlast the rest of the heat.
+            budget = () if self.work.task == "enet" else (GLMNET_DEFAULT_LIMIT, 1)
+            self.glmnet_default = self._at_defaults(clients[GLMNET.name], *budget)
 
     def passed(self, outcome: Outcome) -> bool:
-        return isinstance(outcome, Timing) and self.referee.passes(outcome.objectives)
+        return isinstance(outcome, Timing) and self.referee.passes(outcome.score)
 
     def fastest_peer(self) -> str | None:
         """The quickest peer that passes against the best objectives of the whole heat."""
@@ -85,6 +94,7 @@ class Heat:
     def _measure(
         self, client: Client, setting: Setting, limit: float, runs: int = 1, duration: float = 0.0
     ) -> Outcome:
+        exchange.clear_answer(self._directory)
         try:
             seconds = client.best_seconds(
                 self._directory, setting, runs=runs, duration=duration, limit=limit + COLD_START
@@ -94,55 +104,101 @@ class Heat:
         except SolverError:
             return "failed"
         answer = exchange.read_answer(self._directory, self.work.X.shape[1])
-        return Timing(seconds, setting, self.referee.score(*answer))
+        return Timing(seconds, setting, self.referee.score(answer))
 
     def _find_optimum(self, peers: list[Client]) -> None:
         """Show the referee a peer's tight solution, or the first loose one would pass as best."""
-        # glmnet is the quickest at a tight tolerance on the hardest workloads.
-        for client in sorted(peers, key=lambda client: client.solver is not GLMNET):
-            solver = client.solver
-            tight = solver.tolerances(self.work)[TIGHT_RUNG]
-            setting = Setting(solver.methods_for(self.work)[0].name, tight, 1)
-            if self.passed(self._measure(client, setting, LONGEST_LIMIT)):
-                return
+        if not self.work.is_ridge:
+            # glmnet is the quickest at a tight tolerance on the hardest workloads.
+            peers = sorted(peers, key=lambda client: client.solver is not GLMNET)
+        for client in peers:
+            if client.version and (methods := client.solver.methods_for(self.work)):
+                tight = client.solver.tolerances(self.work)[TIGHT_RUNG]
+                setting = Setting(methods[0].name, tight, 1)
+                if self.passed(self._measure(client, setting, LONGEST_LIMIT)):
+                    return
 
-    def _best_of(self, client: Client, race: Callable[[Client, str], Outcome]) -> Outcome:
+    def _best_of(self, client: Client, race: Callable[[Client, Method], Outcome]) -> Outcome:
         if client.version is None:
             return "absent"
-        return _quickest([race(client, m.name) for m in client.solver.methods_for(self.work)])
+        outcomes = [race(client, method) for method in client.solver.methods_for(self.work)]
+        return _quickest(outcomes or ["not applicable"])
 
-    def _at_defaults(self, client: Client) -> Outcome:
-        def race(client: Client, method: str) -> Outcome:
-            settings = (Setting(method, None, threads) for threads in client.solver.threads)
+    def _at_defaults(
+        self, client: Client, limit: float = LONGEST_LIMIT, runs: int = RUNS
+    ) -> Outcome:
+        def race(client: Client, method: Method) -> Outcome:
+            settings = (Setting(method.name, None, threads) for threads in client.solver.threads)
             return _quickest(
-                [self._measure(client, each, LONGEST_LIMIT, RUNS, DURATION) for each in settings]
+                [self._measure(client, each, limit, runs, DURATION) for each in settings]
             )
 
         return self._best_of(client, race)
 
-    def _at_loosest_tolerance(self, client: Client, method: str) -> Outcome:
-        limit = min(CUT_OFF_RATIO * self._fastest, self._fastest + CUT_OFF_MARGIN, LONGEST_LIMIT)
-        for tol in client.solver.tolerances(self.work):
-            outcome = self._measure(client, Setting(method, tol, 1), limit)
-            if self.passed(outcome):
-                best = self._best_repeat(client, outcome, limit)
-                self._fastest = min(self._fastest, best.seconds)
-                return best
-            if not isinstance(outcome, Timing):
+    def _limit(self) -> float:
+        return min(CUT_OFF_RATIO * self._fastest, self._fastest + CUT_OFF_MARGIN, LONGEST_LIMIT)
+
+    def _at_best(self, client: Client, method: Method) -> Outcome:
+        """The method's time at its loosest passing tolerance and its best use of the cores."""
+        limit = self._limit()
+        first = self._at_loosest_tolerance(client, method, limit)
+        if not isinstance(first, Timing):
+            return first
+        settings = [replace(first.setting, threads=threads) for threads in client.solver.threads]
+        return self._best_repeat(client, first, settings, limit)
+
+    def _at_loosest_tolerance(self, client: Client, method: Method, limit: float) -> Outcome:
+        for tol in client.solver.tolerances_for(method, self.work):
+            outcome = self._measure(client, Setting(method.name, tol, 1), limit)
+            if self.passed(outcome) or not isinstance(outcome, Timing):
                 return outcome
         return "inaccurate"
 
-    def _best_repeat(self, client: Client, first: Timing, limit: float) -> Timing:
-        """The best of a passing run and its repeats at each thread count."""
+    def _best_repeat(
+        self, client: Client, first: Timing, settings: list[Setting], limit: float
+    ) -> Timing:
+        """The best of a passing run and its repeats at each setting."""
         is_long = first.seconds > LONG_RUN
         may_win = first.seconds - COLD_START < 1.5 * self._fastest
         runs = RUNS if may_win and not is_long else 1
         repeats = [
-            self._measure(client, replace(first.setting, threads=threads), limit, runs, DURATION)
-            for threads in client.solver.threads
-            if not (is_long and threads == first.setting.threads)
+            self._measure(client, setting, limit, runs, DURATION)
+            for setting in settings
+            if not (is_long and setting == first.setting)
         ]
-        return _quickest([first, *filter(self.passed, repeats)])
+        best = _quickest([first, *filter(self.passed, repeats)])
+        self._fastest = min(self._fastest, best.seconds)
+        return best
+
+
+class CrossValidationHeat(Heat):
+    """Runs each peer's cross-validation at the tolerance at which its path on all rows passes."""
+
+    def __init__(self, work: Workload, directory: Path) -> None:
+        super().__init__(work, directory)
+        (directory / "path").mkdir()
+        self._path = Heat(work.without_folds(), directory / "path")
+        self._path.referee.share_best_of(self.referee)
+
+    def _at_best(self, client: Client, method: Method) -> Outcome:
+        limit = self._limit()
+        path_method = next(
+            each for each in client.solver.methods_for(self._path.work) if each.name == method.name
+        )
+        path = self._path._at_loosest_tolerance(client, path_method, limit / LEAST_PATHS)
+        if not isinstance(path, Timing):
+            return CutOff(limit) if isinstance(path, CutOff) else path
+        # Parallel folds go first: a peer that can win only with them must not be cut off.
+        settings = [
+            replace(path.setting, jobs=PARALLEL_FOLDS),
+            *(replace(path.setting, threads=threads) for threads in client.solver.threads),
+        ]
+        first = self._measure(client, settings[0], limit)
+        return self._best_repeat(client, first, settings, limit) if self.passed(first) else first
+
+
+def heat_for(work: Workload, directory: Path) -> Heat:
+    return (CrossValidationHeat if work.task == "cv" else Heat)(work, directory)
 
 
 def _quickest(outcomes: list[Outcome]) -> Outcome:

@@ -5,6 +5,10 @@ Every solver gets the same data, intercept and alphas. An answer passes when its
 loosest passing power-of-ten tolerance, with its best method and thread count; regcore runs at its
 defaults.
 
+A cross-validation (cv-*) also shares its folds. A peer uses the tolerance at which its path passes,
+and its held-out errors must agree with a tight solution's. A leave-one-out search (loo-*) must
+agree with the referee's own on the best alpha and its score.
+
 environment:
   REGCORE_DATA           directory of the real data sets; without it their workloads are skipped
   REGCORE_ADELIE_PYTHON  a Python that has adelie, which needs its own version of NumPy
@@ -21,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from bench import table, workloads
 from bench.client import Client
-from bench.heat import Heat
+from bench.heat import heat_for
 from bench.solvers import FLOOR, PEERS, REGCORE, SOLVERS
 
 
@@ -34,8 +38,10 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("patterns", nargs="*", default=["*"], help="workloads, such as 'path-*'")
     parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
-    parser.add_argument("--seed", type=int, default=0, help="seed of the synthetic workloads")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies both their dimensions")
+    parser.add_argument(
+        "--seed", type=int, default=0, help="seed of the synthetic data and the folds"
+    )
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the synthetic shapes")
     arguments = parser.parse_args()
 
     for pattern in arguments.patterns:
@@ -68,7 +74,7 @@ def main() -> None:
                 print(table.skipped_row(name, str(error), arguments.peers), flush=True)
                 continue
             with TemporaryDirectory() as directory:
-                heat = Heat(work, Path(directory))
+                heat = heat_for(work, Path(directory))
                 heat.run(clients, arguments.peers)
             print(table.row(name, heat), flush=True)
             if (ratio := heat.ratio()) is not None:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bench import adapters, exchange, reference, workloads
+from bench.solvers import REGCORE
 
 
 class _Stored:
@@ -31,14 +32,15 @@ class Regcore(_Stored):
 
     def setup(self, name: str) -> None:
         super().setup(name)
+        self.solve = REGCORE.methods_for(self.work)[0].adapter
         # Lazy imports happen here and not on the clock.
         adapters.regcore(workloads.load("fit-small"))
 
     def time_solve(self, name: str) -> None:
-        adapters.regcore(self.work)
+        self.solve(self.work)
 
     def peakmem_solve(self, name: str) -> None:
-        adapters.regcore(self.work)
+        self.solve(self.work)
 
     def peakmem_data(self, name: str) -> None:
         """The data and imports alone: what peakmem_solve adds to this is the solver's."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench.heat import CutOff, Heat, Outcome, Timing
+from bench.workloads import Workload
 
 
 def _line(cells: list[str]) -> str:
@@ -25,20 +26,32 @@ def _seconds(outcome: Outcome) -> str:
 
 
 def _judged_seconds(heat: Heat, outcome: Outcome) -> str:
-    missed = isinstance(outcome, Timing) and not heat.passed(outcome)
-    return _seconds(outcome) + (" (inaccurate)" if missed else "")
+    if not isinstance(outcome, Timing) or heat.passed(outcome):
+        return _seconds(outcome)
+    fault = "inaccurate" if heat.referee.agrees(outcome.score) else "held-out errors disagree"
+    return f"{_seconds(outcome)} ({fault})"
 
 
 def _error(heat: Heat, outcome: Outcome) -> str:
-    return f"{heat.referee.error(outcome.objectives):.0e}" if isinstance(outcome, Timing) else ""
+    return f"{heat.referee.error(outcome.score):.0e}" if isinstance(outcome, Timing) else ""
 
 
 def _winner(heat: Heat) -> str:
     if (name := heat.fastest_peer()) is None:
         return "none"
     setting = heat.peers[name].setting
-    threads = f", {setting.threads} threads" if setting.threads > 1 else ""
-    return f"{name} ({setting.method}, {setting.tol:.0e}{threads})"
+    details = [
+        setting.method,
+        "" if setting.tol is None else f"{setting.tol:.0e}",
+        f"{setting.threads} threads" if setting.threads > 1 else "",
+        f"{setting.jobs} folds at once" if setting.jobs > 1 else "",
+    ]
+    return f"{name} ({', '.join(filter(None, details))})"
+
+
+def _shape(work: Workload) -> str:
+    targets = f", {work.n_targets} targets" if work.n_targets > 1 else ""
+    return "{:,} x {:,}".format(*work.X.shape) + targets
 
 
 def header(peers: list[str]) -> str:
@@ -52,7 +65,7 @@ def row(name: str, heat: Heat) -> str:
     return _line(
         [
             name,
-            "{:,} x {:,}".format(*heat.work.X.shape),
+            _shape(heat.work),
             *(_judged_seconds(heat, outcome) for outcome in (heat.regcore, *heat.peers.values())),
             _winner(heat),
             "" if ratio is None else f"{ratio:.2f}x",

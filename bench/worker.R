@@ -28,31 +28,76 @@ read_workload <- function(directory) {
     # An R user's matrix is column-major already, so this conversion is off the clock.
     matrix(read_all("values"), shape[1], shape[2], byrow = header[1] == "C")
   }
-  list(
-    directory = directory, X = X, y = read_all("y"), alphas = read_all("alphas"),
+  y <- drop(matrix(read_all("y"), shape[1], as.integer(header[6]), byrow = TRUE))
+  work <- list(
+    directory = directory, X = X, y = y, alphas = read_all("alphas"),
     l1_ratio = as.numeric(header[4])
   )
+  if (header[5] == "cv") work$fold_of_row <- read_all("fold_of_row", "integer", 4) + 1L
+  # glmnet divides a single y by its deviation, which weakens a ridge penalty by that factor.
+  if (work$l1_ratio == 0 && !is.matrix(y)) work$alphas <- work$alphas * sqrt(mean((y - mean(y))^2))
+  work
 }
 
-serve <- function(work, method, tol, min_runs, duration) {
+# Each of these makes the timed call, and returns a function that gives the answer off the clock.
+# `run` calls glmnet or cv.glmnet with the request's settings.
+
+as_answer <- function(fit, held_out = NULL) {
+  betas <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
+  list(coefs = sapply(betas, as.matrix), intercepts = fit$a0, held_out = held_out)
+}
+
+plain_fit <- function(work, run) {
+  fit <- run(glmnet, work$X, work$y, family = if (is.matrix(work$y)) "mgaussian" else "gaussian")
+  function() as_answer(fit)
+}
+
+serial_folds <- function(work, run) {
+  folds <- work$fold_of_row
+  cv <- run(cv.glmnet, work$X, work$y, foldid = folds, keep = TRUE)
+  function() as_answer(cv$glmnet.fit, rowsum((cv$fit.preval - work$y)^2, folds) / tabulate(folds))
+}
+
+# cv.glmnet's own parallel mode needs a further package; this forks as doMC would.
+parallel_folds <- function(work, run, jobs) {
+  solve_fold <- function(fold) {
+    if (fold == 0) return(run(glmnet, work$X, work$y))
+    test <- work$fold_of_row == fold
+    fit <- run(glmnet, work$X[!test, , drop = FALSE], work$y[!test])
+    colMeans((predict(fit, work$X[test, , drop = FALSE]) - work$y[test])^2)
+  }
+  results <- parallel::mclapply(0:max(work$fold_of_row), solve_fold, mc.cores = jobs)
+  function() as_answer(results[[1]], do.call(rbind, results[-1]))
+}
+
+serve <- function(work, method, tol, jobs, min_runs, duration) {
   control <- list(maxit = 1e7)
   if (tol != "None") control$thresh <- as.numeric(tol)
+  run <- function(solver, X, y, ...) {
+    solver(X, y, ...,
+      alpha = work$l1_ratio, lambda = work$alphas, standardize = FALSE,
+      type.gaussian = method, control = control
+    )
+  }
   reply("started", Sys.getpid())
   best <- Inf
   runs <- 0
   end <- now() + duration
   while (runs < min_runs || now() < end) {
     start <- now()
-    fit <- glmnet(work$X, work$y,
-      alpha = work$l1_ratio, lambda = work$alphas, standardize = FALSE,
-      type.gaussian = method, control = control
-    )
+    result <- if (is.null(work$fold_of_row)) {
+      plain_fit(work, run)
+    } else if (jobs == 1) {
+      serial_folds(work, run)
+    } else {
+      parallel_folds(work, run, jobs)
+    }
     best <- min(best, now() - start)
     runs <- runs + 1
   }
   reply("timed", best)
-  writeBin(as.vector(as.matrix(fit$beta)), file.path(work$directory, "coefs"))
-  writeBin(as.vector(fit$a0), file.path(work$directory, "intercepts"))
+  answer <- Filter(Negate(is.null), result())
+  for (name in names(answer)) writeBin(as.vector(answer[[name]]), file.path(work$directory, name))
   reply("finished", 0)
 }
 
@@ -67,5 +112,6 @@ work <- NULL
 while (length(line <- readLines(requests, 1))) {
   request <- strsplit(line, "\t")[[1]]
   if (!identical(work$directory, request[1])) work <- read_workload(request[1])
-  serve(work, request[2], request[3], as.numeric(request[5]), as.numeric(request[6]))
+  numbers <- as.numeric(request[5:7])
+  serve(work, request[2], request[3], numbers[1], numbers[2], numbers[3])
 }

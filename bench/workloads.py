@@ -2,18 +2,23 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 Matrix = np.ndarray | sparse.csc_matrix
 Data = tuple[Matrix, np.ndarray]
+MakeData = Callable[[int, float], Data]
+# An elastic-net fit or path, its K-fold cross-validation, a ridge fit, and ridge's leave-one-out.
+Task = Literal["enet", "cv", "ridge", "loo"]
 
 PATH_LENGTH = 100
+N_FOLDS = 10
 SIGNAL_TO_NOISE = 3.0
 
 
@@ -23,12 +28,25 @@ class MissingDataError(FileNotFoundError):
 
 @dataclass(frozen=True)
 class Workload:
-    """An elastic net with an intercept, at descending alphas (one alpha for a single fit)."""
+    """An elastic net with an intercept, at descending alphas (one alpha for a single fit).
+
+    Alphas are on the scale of bench.reference, for ridge too. Several targets are the columns of y.
+    """
 
     X: Matrix
     y: np.ndarray
     alphas: np.ndarray
     l1_ratio: float
+    task: Task = "enet"
+    fold_of_row: np.ndarray | None = None
+
+    @property
+    def n_targets(self) -> int:
+        return self.y.size // len(self.y)
+
+    @property
+    def is_ridge(self) -> bool:
+        return self.l1_ratio == 0
 
     @property
     def is_path(self) -> bool:
@@ -43,6 +61,23 @@ class Workload:
         """Whether X is dense and X.T @ X is no larger than X."""
         n_rows, n_columns = self.X.shape
         return not self.is_sparse and n_rows >= n_columns
+
+    @cached_property
+    def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The (train, test) rows of each fold."""
+        is_held_out = (self.fold_of_row == fold for fold in np.unique(self.fold_of_row))
+        return [(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in is_held_out]
+
+    def without_folds(self) -> "Workload":
+        """The path on all rows that a cross-validation repeats."""
+        return replace(self, task="enet", fold_of_row=None)
+
+
+Recipe = Callable[[int, float], Workload]
+
+
+def shuffled_folds(n_rows: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(n_rows) % N_FOLDS
 
 
 def _scaled(shape: tuple[int, int], scale: float) -> tuple[int, int]:
@@ -69,6 +104,7 @@ def correlated(
     *,
     correlation: float = 0.6,
     n_true: int = 40,
+    n_targets: int = 1,
     order: Literal["C", "F"] = "C",
 ) -> Data:
     """Standardised autoregressive columns plus five weak shared factors."""
@@ -82,7 +118,8 @@ def correlated(
     columns -= columns.mean(axis=1, keepdims=True)
     columns /= columns.std(axis=1, keepdims=True)
     X = np.asarray(columns.T, order=order)
-    return X, _response(X, np.arange(n_columns), n_true, rng)
+    targets = [_response(X, np.arange(n_columns), n_true, rng) for _ in range(n_targets)]
+    return X, targets[0] if n_targets == 1 else np.column_stack(targets)
 
 
 def documents(shape: tuple[int, int], seed: int, scale: float) -> Data:
@@ -117,18 +154,50 @@ def stored(stem: str, seed: int, scale: float) -> Data:
         return X.astype(np.float64), arrays["y"].astype(np.float64)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """Data from (seed, scale), and alphas that end at depth * alpha_max."""
+def _elastic_net(
+    make_data: MakeData,
+    depth: float,
+    seed: int,
+    scale: float,
+    *,
+    n_alphas: int,
+    l1_ratio: float = 1.0,
+) -> Workload:
+    """Alphas that end at depth * alpha_max."""
+    X, y = make_data(seed, scale)
+    alpha_max = np.abs(X.T @ (y - y.mean())).max() / (len(y) * l1_ratio)
+    # Built from the deep end, so that a grid of one holds the single fit's alpha.
+    return Workload(X, y, alpha_max * np.geomspace(depth, 1, n_alphas)[::-1], l1_ratio)
 
-    make_data: Callable[[int, float], Data]
-    depth: float
-    n_alphas: int
-    l1_ratio: float = 1.0
+
+def _fit(make_data: MakeData, depth: float) -> Recipe:
+    return partial(_elastic_net, make_data, depth, n_alphas=1)
 
 
-_fit = partial(Recipe, n_alphas=1)
-_path = partial(Recipe, n_alphas=PATH_LENGTH)
+def _path(make_data: MakeData, depth: float, l1_ratio: float = 1.0) -> Recipe:
+    return partial(_elastic_net, make_data, depth, n_alphas=PATH_LENGTH, l1_ratio=l1_ratio)
+
+
+def _cv(make_data: MakeData, depth: float) -> Recipe:
+    def build(seed: int, scale: float) -> Workload:
+        path = _path(make_data, depth)(seed, scale)
+        return replace(path, task="cv", fold_of_row=shuffled_folds(len(path.y), seed))
+
+    return build
+
+
+def _ridge(make_data: MakeData, alphas: ArrayLike = (1.0,), task: Task = "ridge") -> Recipe:
+    """These alphas are on scikit-learn's scale, where the loss is a sum and not a mean."""
+
+    def build(seed: int, scale: float) -> Workload:
+        X, y = make_data(seed, scale)
+        return Workload(X, y, np.divide(alphas, len(y)), 0.0, task)
+
+    return build
+
+
+_loo = partial(_ridge, alphas=np.geomspace(1e6, 0.1, PATH_LENGTH), task="loo")
+_loo_default_alphas = partial(_ridge, alphas=(10.0, 1.0, 0.1), task="loo")
 
 WORKLOADS: dict[str, Recipe] = {
     "fit-small": _fit(partial(correlated, (400, 20), n_true=10), 0.01),
@@ -149,14 +218,24 @@ WORKLOADS: dict[str, Recipe] = {
     "path-singh": _path(partial(stored, "singh"), 0.01),
     "path-imdb": _path(partial(stored, "imdb_tfidf"), 0.01),
     "path-diamonds": _path(partial(stored, "diamonds"), 1e-4),
+    "cv-wide": _cv(partial(correlated, (200, 10_000)), 0.01),
+    "cv-tall": _cv(partial(correlated, (20_000, 300)), 1e-3),
+    "cv-sparse": _cv(partial(documents, (20_000, 50_000)), 0.01),
+    "cv-riboflavin": _cv(partial(stored, "riboflavin"), 0.01),
+    "cv-diamonds": _cv(partial(stored, "diamonds"), 1e-4),
+    "loo-tall": _loo(partial(correlated, (20_000, 300))),
+    "loo-wide": _loo(partial(correlated, (500, 10_000))),
+    "loo-tall-3": _loo_default_alphas(partial(correlated, (20_000, 300))),
+    "loo-wide-3": _loo_default_alphas(partial(correlated, (500, 10_000))),
+    "ridge-tall": _ridge(partial(correlated, (50_000, 400))),
+    "ridge-wide": _ridge(partial(correlated, (1_000, 20_000))),
+    "ridge-sparse": _ridge(partial(documents, (20_000, 50_000))),
+    "ridge-targets": _ridge(partial(correlated, (10_000, 500), n_targets=100)),
+    "ridge-imdb": _ridge(partial(stored, "imdb_tfidf")),
+    "ridge-diamonds": _ridge(partial(stored, "diamonds")),
 }
 
 
 def load(name: str, seed: int = 0, scale: float = 1.0) -> Workload:
     """Build a named workload; scale multiplies both dimensions of a synthetic one."""
-    recipe = WORKLOADS[name]
-    X, y = recipe.make_data(seed, scale)
-    alpha_max = np.abs(X.T @ (y - y.mean())).max() / (len(y) * recipe.l1_ratio)
-    # Built from the deep end, so that a grid of one holds the single fit's alpha.
-    alphas = alpha_max * np.geomspace(recipe.depth, 1, recipe.n_alphas)[::-1]
-    return Workload(X, y, alphas, recipe.l1_ratio)
+    return WORKLOADS[name](seed, scale)
