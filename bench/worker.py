@@ -25,6 +25,9 @@ from bench.adapters import Adapter
 from bench.solvers import SOLVERS, Solver
 from bench.workloads import Workload, shuffled_folds
 
+# Read before a solver's import: adelie's pins the process to one core, and every fork with it.
+_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+
 
 def _miniature(work: Workload) -> Workload:
     """A tiny problem with the same types, so that it reaches the same compiled code."""
@@ -55,6 +58,8 @@ def _serve(
     # A cut-off kills this group, and so reaches any jobs too.
     os.setpgid(0, 0)
     work = exchange.read_workload(directory)
+    if _CORES:
+        os.sched_setaffinity(0, _CORES)
     if request["jobs"] > 1:
         adapter = partial(adapter, jobs=int(request["jobs"]))
     threads = None if request["threads"] is None else int(request["threads"])
