@@ -19,7 +19,18 @@ TIGHT = {"tol": 1e-13, "max_iter": 100_000}
 each_estimator = pytest.mark.parametrize("name", ["Lasso", "ElasticNet"])
 
 
-@parametrize_with_checks([rc.Lasso(), rc.ElasticNet(), rc.ElasticNet(0.01, standardize=True)])
+@parametrize_with_checks(
+    [
+        rc.Lasso(),
+        rc.ElasticNet(),
+        rc.ElasticNet(0.01, standardize=True),
+        rc.LassoCV(),
+        rc.ElasticNetCV(l1_ratio=[0.5, 1], alphas=20, rule="1se"),
+        rc.Ridge(),
+        rc.RidgeCV(),
+        rc.RidgeCV(cv=3),
+    ]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

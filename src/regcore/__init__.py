@@ -6,17 +6,33 @@ from typing import TYPE_CHECKING, Any
 from regcore import losses, penalties
 from regcore._config import __version__, show_config
 from regcore._results import Fit, Path
+from regcore.selection import CrossValidation, cross_validate
 from regcore.solvers import path, solve
 
 if TYPE_CHECKING:
-    from regcore.estimators import ElasticNet, Lasso, enet_path, lasso_path
+    from regcore.estimators import (
+        ElasticNet,
+        ElasticNetCV,
+        Lasso,
+        LassoCV,
+        Ridge,
+        RidgeCV,
+        enet_path,
+        lasso_path,
+    )
 
 __all__ = [
+    "CrossValidation",
     "ElasticNet",
+    "ElasticNetCV",
     "Fit",
     "Lasso",
+    "LassoCV",
     "Path",
+    "Ridge",
+    "RidgeCV",
     "__version__",
+    "cross_validate",
     "enet_path",
     "lasso_path",
     "losses",

@@ -35,12 +35,12 @@ cdef class ByteCopy(Owner):
         cdef int n = design.n_rows, p = design.n_features
         cdef size_t entries = <size_t>n * p
         cdef Job job
-        self.n_rows = n
         self.high = <int8_t*>self.allocate((1 + keep_low) * entries + BYTE_RUN)
         self.low = self.high + entries if keep_low else NULL
         memset(self.high + (1 + keep_low) * entries, 0, BYTE_RUN)
         self.step, self.low_norm = self.doubles(p), self.doubles(p)
-        self.residual = <int16_t*>self.zeros((n + BYTE_RUN) // 4 + 1)
+        self.norm = design.norm
+        self.reserve_residual(design)
         job.copy, job.design = <void*>self, <void*>design
         # Transposing wants whole cache lines of each row; otherwise the level 1 cache is best.
         job.width = min(BATCH, max(8, (1 << 16) // n) if keep_low else max(1, 2048 // n))
@@ -50,18 +50,45 @@ cdef class ByteCopy(Owner):
         self.release(self.columns)
         return 0
 
+    cdef int borrow(self, ByteCopy copy, LocalDesign source, LocalDesign design) except -1:
+        """Serve `design` from the copy of `source`, which has the same X and weighs more rows.
+
+        Their centres differ, but that is nothing to a residual that sums to zero.
+        """
+        cdef int j, p = design.n_features
+        cdef double ratio
+        self.source, self.high, self.low, self.low_norm = source, copy.high, copy.low, copy.low_norm
+        self.step, self.norm = self.doubles(p), self.doubles(p)
+        for j in range(p):
+            if design.gain[j] and not source.gain[j]:
+                self.high = self.low = NULL
+                return 0
+            ratio = design.gain[j] * source.scale[j]
+            self.step[j], self.norm[j] = ratio * copy.step[j], ratio * source.norm[j]
+        return self.reserve_residual(source)
+
+    cdef int reserve_residual(self, LocalDesign source) except -1 nogil:
+        self.n_rows, self.inverse_root = source.n_rows, source.inverse_root
+        self.residual = <int16_t*>self.zeros((self.n_rows + BYTE_RUN) // 4 + 1)
+        self.scaled_residual = self.doubles(self.n_rows)
+        return 0
+
     cdef int estimate(self, LocalDesign design, bint fine, int count, const int* features,
                       Enclosure box) except -1 nogil:
         cdef int i, n = self.n_rows
-        cdef const double* r = design.scaled_residual
-        cdef double largest = 0
+        cdef double* r = self.scaled_residual
+        cdef double largest = 0, total = 0
+        for i in range(n if design.centred and self.source is not None else 0):
+            total += design.residual[i]
+        for i in range(n):
+            r[i] = (design.residual[i] - total * design.weights[i]) * self.inverse_root[i]
         for i in range(n):
             largest = max(largest, fabs(r[i]))
         cdef double scale = 32767 / largest if largest else 0
         for i in range(n):
             self.residual[i] = <int16_t>(<int>(r[i] * scale + 32768.5) - 32768)
         cdef Job job = Job(<void*>self, <void*>design, 0, fine, features, box, largest / 32767,
-                           design.residual_length, largest / 32767 * worst_rounding(n))
+                           sqrt(simd.dot(n, r, r)), largest / 32767 * worst_rounding(n))
         return design.team.run(estimate_task, &job, count,
                                stream_cost(<double>count * (n + 128) * (1 + fine) / 8))
 
@@ -114,4 +141,4 @@ cdef void estimate_batch(ByteCopy copy, Job* job, int count, const int* features
         job.box.centre[j] = (copy.step[j] * job.residual_step
                              * (256 * high[k] + (low[k] if job.fine else 0)))
         job.box.radius[j] = (error * job.residual_length
-                             + (job.box.norm[j] + error) * job.residual_error)
+                             + (copy.norm[j] + error) * job.residual_error)

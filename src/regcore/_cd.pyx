@@ -113,7 +113,7 @@ cdef class GramQuadratic(Quadratic):
         self.is_gram = True
 
     cdef int activate(self) except -1 nogil:
-        cdef int size = self.held.size, first = self.size, strip, s, t
+        cdef int size = self.held.size, first = self.size
         cdef size_t ld = self.ld
         cdef double* old = self.gram
         if size == first:
@@ -123,13 +123,7 @@ cdef class GramQuadratic(Quadratic):
             self.gram = self.doubles(<size_t>self.ld * self.ld)
             self.design.team.copy(first, first, old, ld, self.gram, self.ld)
             self.release(old)
-            ld = self.ld
-        self.design.gram(first, self.gram, self.ld)
-        for strip in range(first, size, 32):
-            for t in range(min(strip + 32, size)):
-                for s in range(max(strip, t + 1), min(strip + 32, size)):
-                    self.gram[t * ld + s] = self.gram[s * ld + t]
-            self.design.team.poll()
+        self.design.symmetric_gram(first, self.gram, self.ld)
         self.size = size
         return 0
 

@@ -17,4 +17,6 @@ class DenseDesign(LocalDesign):
         team: Team,
         fit_intercept: bool,
         standardize: bool,
+        moments: tuple[Floats, Floats] | None = None,
+        whole: LocalDesign | None = None,
     ) -> None: ...

@@ -1,7 +1,8 @@
 """A dense matrix, read in place in either order and either precision."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBuffer_Release
+from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from regcore._blas cimport Tile
@@ -9,6 +10,7 @@ from regcore._bytes cimport ByteCopy
 from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport Block, Enclosure, Matrix, Moments, simd
 from regcore._memory cimport Scratch, padded, reserve
+from regcore._strided cimport view_matrix
 from regcore._team cimport share
 from regcore._tiled cimport TiledDesign
 
@@ -34,7 +36,11 @@ cdef struct Job:
 
 @cython.final
 cdef class DenseDesign(TiledDesign):
-    """X must be aligned, native float32 or float64, and contiguous along one axis."""
+    """X must be aligned, native float32 or float64, and contiguous along one axis.
+
+    A fold may be given the `moments` of its rows, which spare it reading them: the means and the
+    covariance of X's columns and then y. It may also scan the rounded copy of the `whole` design.
+    """
 
     cdef Py_buffer buffer
     cdef Matrix X
@@ -49,19 +55,22 @@ cdef class DenseDesign(TiledDesign):
     cdef Scratch window
     cdef int window_first, window_size, window_capacity
 
-    def __init__(self, X, y, weights, loss, team, bint fit_intercept, bint standardize):
-        PyObject_GetBuffer(X, &self.buffer, PyBUF_STRIDES)
+    def __init__(self, X, y, weights, loss, team, bint fit_intercept, bint standardize,
+                 moments=None, DenseDesign whole=None):
+        self.X = view_matrix(X, &self.buffer)
         cdef int n = self.buffer.shape[0], p = self.buffer.shape[1]
         cdef Py_ssize_t item = self.buffer.itemsize
-        cdef bint row_major = n > 1 and self.buffer.strides[0] != item or p > 1 == n
-        self.X = Matrix(self.buffer.buf, self.buffer.strides[0 if row_major else 1] // item,
-                        row_major, item == 4)
         TiledDesign.__init__(self, n, p, loss, team, fit_intercept, standardize)
         self.start(y, weights)
         self.byte_copy = ByteCopy()
         self.packed, self.pack_ld = True, padded(n)
         self.pack_limit = <int>(min(PACK_BYTES, 0.5 * n * p * item) / (8.0 * self.pack_ld))
-        self.describe_columns()
+        if moments is None:
+            self.describe_columns()
+        else:
+            self.adopt_moments(moments[0], moments[1])
+        if whole is not None and whole.byte_copy.high:
+            self.byte_copy.borrow(whole.byte_copy, whole, self)
 
     def __dealloc__(self):
         PyBuffer_Release(&self.buffer)
@@ -89,6 +98,23 @@ cdef class DenseDesign(TiledDesign):
             self.first_gradient[j] = self.gain[j] * (
                 out.cross[j] + (shift - self.centre[j]) * residual_sum)
         self.sums = sums
+        return 0
+
+    cdef int adopt_moments(self, const double[::1] means,
+                           const double[:, ::1] covariance) except -1:
+        cdef int j, k, p = self.n_features
+        cdef double* gram = self.doubles(<size_t>p * p)
+        cdef double mean
+        for j in range(p):
+            self.describe(j, means[j], 0, covariance[j, j], sqrt(covariance[j, j]))
+        with nogil:
+            for j in range(p):
+                mean = 0 if self.centred else means[j]
+                for k in range(p):
+                    gram[<size_t>j * p + k] = (
+                        (covariance[j, k] + mean * means[k]) * (self.gain[j] * self.gain[k]))
+                self.first_gradient[j] = (covariance[j, p] + mean * means[p]) * self.gain[j]
+        self.known_gram, self.sums, self.packed = gram, self.doubles(p), False
         return 0
 
     cdef int add_moments(self, const double* vector, int count, const int* features,

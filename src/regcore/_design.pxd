@@ -19,14 +19,17 @@ cdef class Design(Owner):
     cdef Team team
     cdef WorkingSet held
     cdef bint centred, standardized
-    cdef double rounding, residual_length
+    cdef readonly double rounding
+    cdef double residual_length
     cdef double* centre
     cdef double* scale
     cdef double* gain
     cdef double* norm
     cdef double* mass
     cdef double* first_gradient
+    cdef const double* known_gram
 
+    cdef int hold_only(self, const int[::1] features) except -1
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,
                        double magnitude) noexcept
     cdef double intercept(self, int count, const int* features, const double* coef) noexcept nogil
@@ -36,6 +39,7 @@ cdef class Design(Owner):
     cdef double evaluate(self, const double* w) except? -1 nogil
     cdef int gradient(self, int first, double* out) except -1 nogil
     cdef int gram(self, int first, double* out, int ld) except -1 nogil
+    cdef int symmetric_gram(self, int first, double* out, int ld) except -1 nogil
     cdef object gram_root(self)
     cdef Drift drift(self) noexcept nogil
     cdef int expect_scans(self, int count) except -1 nogil

@@ -9,6 +9,7 @@ import numpy as np
 cdef double LARGEST = 1e120
 cdef double SMALLEST = 1e-120
 size_limits = (SMALLEST, LARGEST)
+column_slack = COLUMN_SLACK
 
 
 cdef class Design(Owner):
@@ -19,7 +20,7 @@ cdef class Design(Owner):
     working set, whose slots order the vectors.
 
     `wild_feature` is a column that is not finite or is too large, or -1. `faint_features` are too
-    small to square, and count as zero columns.
+    small to square, and count as zero columns. `known_gram`, unless NULL, is that of all features.
     """
 
     def __init__(self, int n_rows, int n_features, Loss loss, Team team, bint fit_intercept,
@@ -43,6 +44,40 @@ cdef class Design(Owner):
     @property
     def norms(self):
         return np.array(<double[:self.n_features]>self.norm)
+
+    @property
+    def centres(self):
+        return np.array(<double[:self.n_features]>self.centre)
+
+    @property
+    def first_gradients(self):
+        """The gradient at zero, for the first target."""
+        return np.array(<double[:self.n_features]>self.first_gradient)
+
+    def gram_of(self, const int[::1] features):
+        """The Gram of these features. No solver can use the design afterwards."""
+        cdef int size = self.hold_only(features)
+        gram = np.zeros((size, size))
+        cdef double[:, ::1] out = gram
+        if size:
+            with nogil:
+                self.symmetric_gram(0, &out[0, 0], size)
+        return gram
+
+    def root_of(self, const int[::1] features):
+        """`gram_root` for these features. No solver can use the design afterwards."""
+        self.hold_only(features)
+        return self.gram_root()
+
+    cdef int hold_only(self, const int[::1] features) except -1:
+        cdef Py_ssize_t k
+        with nogil:
+            self.held.keep(0, NULL)
+            self.keep(0, NULL)
+            for k in range(features.shape[0]):
+                self.held.add(features[k], self.norm[features[k]])
+            self.hold(0)
+        return self.held.size
 
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,
                        double magnitude) noexcept:
@@ -109,6 +144,23 @@ cdef class Design(Owner):
     cdef int gram(self, int first, double* out, int ld) except -1 nogil:
         """Set out[s * ld + t] = z_s . z_t for slots s >= first and t <= s."""
         pass
+
+    cdef int symmetric_gram(self, int first, double* out, int ld) except -1 nogil:
+        """As `gram`, and set out[t * ld + s] too."""
+        cdef int strip, s, t, size = self.held.size
+        cdef const double* row
+        if not self.known_gram:
+            self.gram(first, out, ld)
+        for s in range(first, size if self.known_gram else 0):
+            row = self.known_gram + <size_t>self.held.features[s] * self.n_features
+            for t in range(s + 1):
+                out[<size_t>s * ld + t] = row[self.held.features[t]]
+        for strip in range(first, size, 32):
+            for t in range(min(strip + 32, size)):
+                for s in range(max(strip, t + 1), min(strip + 32, size)):
+                    out[<size_t>t * ld + s] = out[<size_t>s * ld + t]
+            self.team.poll()
+        return 0
 
     cdef object gram_root(self):
         """An array R whose R'R is the held columns' Gram, found without squaring them."""

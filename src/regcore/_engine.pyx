@@ -1,26 +1,25 @@
 """The outer loop: grow a working set until its solution is certified for all features."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, log, sqrt
+from libc.math cimport INFINITY, NAN, fabs, log, sqrt
+from libc.stdint cimport int64_t
 
 import numpy as np
 
+from regcore._cd cimport GramQuadratic
 from regcore._certificate cimport Certificate, Certifier
 from regcore._design cimport Design
+from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Ledger, Record
 from regcore._method cimport Method
-from regcore._prox cimport Penalty
+from regcore._prox cimport Penalty, Piece
 from regcore._roster cimport Roster
 from regcore._screen cimport Screen, pressure
 from regcore._subproblem cimport Goal, Subproblem
 from regcore._working_set cimport WorkingSet
 
-cpdef enum Status:
-    CONVERGED
-    OUT_OF_ITERATIONS
-    STALLED
-
 cdef enum:
     MOST_IDLE_ROUNDS = 8
+    FARTHEST_HORIZON = 1000000
 
 # While the working set is far from complete, each round cuts its gap only by this factor.
 cdef double ROUGH_REDUCTION = 0.03
@@ -104,30 +103,75 @@ cdef class Solver:
                     most = max(most, pressure(penalty, j, v, 0))
         return most if self.certificate.objective > self.certifier.floor() else 0.0
 
-    def solve(self, double alpha, int horizon):
-        """Solve at alpha, given how many solves will follow.
+    def follow(self, const double[:] alphas, Py_ssize_t n_to_come, int most_features):
+        """Solve at each alpha in turn, up to the first that chooses more than `most_features`.
 
-        Returns features, values, intercept, objective, gap, status, n_iter and method.
+        Returns what `Ledger.export` does. `n_to_come` is how many solves later calls will ask for.
         """
-        cdef int status, j, slot, count = 0
-        self.method.horizon = horizon
+        cdef Py_ssize_t k, count = alphas.shape[0]
+        cdef Ledger ledger = Ledger(self.design, count)
         with nogil:
-            status = self.run(alpha)
-        features = np.empty(self.held.support_size(), np.intc)
-        values = np.empty(len(features))
-        cdef int[::1] feature_view = features
-        cdef double[::1] value_view = values
+            for k in range(count):
+                self.method.horizon = min(count - 1 - k + n_to_come, FARTHEST_HORIZON)
+                if self.record(ledger, self.run(alphas[k])) > most_features:
+                    break
+        return ledger.export()
+
+    def follow_supports(self, const int[::1] features, const int64_t[::1] starts,
+                        double[::1] factors):
+        """Fit each list of features in turn, unpenalised, and with all others at zero.
+
+        `factors` must be the penalty's own, and zero for every feature that is ever listed.
+        """
+        cdef Py_ssize_t k, entry, count = starts.shape[0] - 1
+        cdef int slot
+        cdef Ledger ledger = Ledger(self.design, count)
+        with nogil:
+            self.penalty.alpha, self.method.horizon = 1, min(count, FARTHEST_HORIZON)
+            self.roster.hold_unscreenable()
+            self.roster.announce()
+            for k in range(count):
+                self.method.horizon = min(count - 1 - k, FARTHEST_HORIZON)
+                for slot in range(self.held.size):
+                    factors[self.held.features[slot]] = INFINITY
+                for entry in range(starts[k], starts[k + 1]):
+                    factors[features[entry]] = 0
+                # A sweep takes the features that have left the list to zero.
+                self.method.choose()
+                self.method.quadratic.sweep(self.penalty, False, 0)
+                self.method.quadratic.refresh()
+                self.record(ledger, self.run(1))
+        return ledger.export()
+
+    def cached_gram(self, const int[::1] features):
+        """The Gram of these features' columns, if it is at hand; otherwise None."""
+        cdef GramQuadratic source = self.method.gram
+        slots = np.asarray(<int[:self.design.n_features]>self.held.slot_of)[features]
+        if not source.size or ((slots < 0) | (slots >= source.size)).any():
+            return None
+        return np.asarray(<double[:source.size, :source.ld]>source.gram)[slots].take(slots, 1)
+
+    cdef int record(self, Ledger ledger, int status) except -1 nogil:
+        """Enter the solution in the ledger, and return how many features it chooses."""
+        cdef Record record
+        record.objective, record.loss = self.certificate.objective, max(self.held.loss, 0)
+        record.gap = self.certificate.gap + self.certificate.rounding
+        record.df, record.method = self.count_free(), self.method.kernel()
+        record.status, record.n_iter = status, self.n_iter
+        self.design.team.n_solved += 1
+        return ledger.add(record)
+
+    cdef double count_free(self) noexcept nogil:
+        """The degrees of freedom if they are a count: the rank of the free columns. Else NaN."""
+        cdef int slot, count = 0
+        cdef Piece piece
         for slot in range(self.held.size):
-            if self.held.w[slot]:
-                j = feature_view[count] = self.held.features[slot]
-                value_view[count] = self.held.w[slot] / self.design.scale[j]
+            if self.held.norm[slot] and self.penalty.piece(self.held.features[slot],
+                                                           self.held.w[slot], &piece):
+                if piece.curvature:
+                    return NAN
                 count += 1
-        cdef double intercept = self.design.target_mean
-        if count:
-            intercept = self.design.intercept(count, &feature_view[0], &value_view[0])
-        return (features, values, intercept, self.certificate.objective,
-                self.certificate.gap + self.certificate.rounding, status, self.n_iter,
-                self.method.name())
+        return count - self.method.preconditioner.count_dependent()
 
     cdef int run(self, double alpha) except -1 nogil:
         cdef Certificate* state = &self.certificate

@@ -25,6 +25,7 @@ cdef class GramFactor(Preconditioner):
     @cython.final
     cdef inline double wanted_shift(self, int slot, Face face) noexcept nogil
 
+    cdef bint is_dependent(self, int position) noexcept nogil
     cdef double update_cost(self, Face face, bint* rebuild) noexcept nogil
     cdef void line_up(self) noexcept nogil
     cdef void truncate(self) noexcept nogil

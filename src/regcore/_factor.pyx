@@ -107,11 +107,24 @@ cdef class GramFactor(Preconditioner):
                 return self.prepare(face)
         self.is_singular = False
         for position in range(size):
-            self.is_singular |= (
-                self.lower[position * (<size_t>self.ld + 1)]
+            self.is_singular |= self.is_dependent(position)
+        return 0
+
+    cdef bint is_dependent(self, int position) noexcept nogil:
+        return (self.lower[position * (<size_t>self.ld + 1)]
                 < sqrt(max(LEAST_REGULAR_PIVOT, 30 * self.floor))
                 * self.held.norm[self.slot_at(position)])
-        return 0
+
+    cdef int count_dependent(self) noexcept nogil:
+        cdef int position, slot, count = 0
+        for position in range(self.size if self.is_singular else 0):
+            slot = self.slot_at(position)
+            # A feature that has left since may be the one that the others depended on.
+            if slot < 0 or not self.held.w[slot]:
+                count -= 1
+            else:
+                count += self.is_dependent(position)
+        return max(count, 0)
 
     cdef void line_up(self) noexcept nogil:
         """Queue the arrivals, smallest last: those leave soonest, and leaving late is cheap."""

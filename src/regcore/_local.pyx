@@ -55,6 +55,10 @@ cdef class LocalDesign(Design):
         memset(self.image, 0, n * sizeof(double))
         self.null_loss = self.loss.evaluate(n, self.target, self.image, self.weights, self.residual)
 
+    @property
+    def centred_target(self):
+        return np.array(<double[:self.n_rows]>self.target)
+
     cdef int reserve_columns(self) except -1 nogil:
         """Get ready for `column_gradient` and `column_move`."""
         pass

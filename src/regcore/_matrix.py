@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from regcore._validation import as_numbers
+from regcore import _lapack
+from regcore._validation import Floats, Indices, as_numbers, check_finite
 
 Matrix: TypeAlias = NDArray[Any] | sparse.csc_array
 Names: TypeAlias = tuple[str, ...] | None
@@ -174,3 +175,28 @@ def canonical_columns(X: Any) -> sparse.csc_array:
         columns.sum_duplicates()
     columns.data = np.require(columns.data, np.float64, ["C", "A"])
     return columns
+
+
+def compressed_parts(X: Any) -> tuple[Floats, Indices, NDArray[np.int64]]:
+    """The values, indices and starts of CSR or CSC storage, in the types that kernels read."""
+    values = np.require(X.data, np.float64, ["C", "A"])
+    return values, np.require(X.indices, np.intc, ["C", "A"]), X.indptr.astype(np.int64)
+
+
+def as_semidefinite(name: str, value: Any) -> Floats:
+    """A dense copy of a matrix that is symmetric and positive semidefinite to within rounding."""
+    shape = value.shape if is_sparse(value) else as_numbers(name, value).shape
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise ValueError(f"{name} must be square, not shape {shape}")
+    check_memory(48 * shape[0] ** 2, f"{name}, which is made dense,")
+    given = as_numbers(name, value.toarray() if is_sparse(value) else value)
+    matrix = np.array(given, np.float64, order="C")
+    check_finite(name, matrix)
+    rounding = np.finfo(given.dtype if given.dtype.kind == "f" else np.float64).eps
+    slack = 4 * len(matrix) * float(rounding) * np.abs(matrix).max()
+    if np.abs(matrix - matrix.T).max() > max(slack, 1e-10 * np.abs(matrix).max()):
+        raise ValueError(f"{name} must be symmetric: for a penalty |Dw|^2 / 2, pass D.T @ D")
+    matrix = (matrix + matrix.T) / 2
+    if slack and not _lapack.factor(matrix + slack * np.eye(len(matrix))):
+        raise ValueError(f"{name} must be positive semidefinite, but has a negative eigenvalue")
+    return matrix

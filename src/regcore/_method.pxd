@@ -32,4 +32,4 @@ cdef class Method:
     cdef int choose(self) except -1 nogil
     cdef int switch(self, int factor) except -1
     cdef void keep(self, int count, const int* slots) noexcept nogil
-    cdef str name(self)
+    cdef int kernel(self) noexcept nogil

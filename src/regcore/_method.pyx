@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 
 from regcore._cd cimport GRAM_LIMIT
 from regcore._cost cimport blas_cost, cholesky_cost, stream_cost
+from regcore._ledger cimport COLUMN_SWEEPS, FULL_GRAM, GRAM_CACHE, QR, ROW_GRAM
 from regcore._prox cimport Piece
 
 cdef enum:
@@ -38,6 +39,8 @@ cdef class Method:
     cdef bint wants_all_features(self, int size) noexcept nogil:
         """Whether one Gram of all features beats scans, given that `size` of them are needed."""
         cdef int p = self.design.n_features
+        if self.design.known_gram:
+            return True
         if p > self.design.n_rows:
             return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * self.design.n_rows + 32)
         return p <= min(GRAM_LIMIT, 2.0 * size + 96 + 5.0 * min(self.horizon, 100))
@@ -81,7 +84,7 @@ cdef class Method:
     cdef bint prefers_gram(self) noexcept nogil:
         if self.is_wide:
             return False
-        if self.needs_factor() or self.factor_cost() < TRIFLE:
+        if self.design.known_gram or self.needs_factor() or self.factor_cost() < TRIFLE:
             return True
         # Random columns grow ill-conditioned as they come to number as many as the rows.
         cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
@@ -126,9 +129,9 @@ cdef class Method:
         if self.row_factor is not None:
             self.row_factor.keep()
 
-    cdef str name(self):
+    cdef int kernel(self) noexcept nogil:
         if self.preconditioner is self.gram_factor:
-            return "full_gram" if self.gram.size == self.design.n_features else "gram_cache"
+            return FULL_GRAM if self.gram.size == self.design.n_features else GRAM_CACHE
         if self.preconditioner is self.qr_factor:
-            return "qr"
-        return "row_gram" if self.preconditioner is self.row_factor else "column_sweeps"
+            return QR
+        return ROW_GRAM if self.preconditioner is self.row_factor else COLUMN_SWEEPS

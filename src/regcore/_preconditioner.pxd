@@ -20,6 +20,7 @@ cdef class Preconditioner(Owner):
     cdef double damping(self, int slot) noexcept nogil
     cdef bint excess_curvature(self, double* out) noexcept nogil
     cdef void charge(self, int n_iterations) noexcept nogil
+    cdef int count_dependent(self) noexcept nogil
 
 
 cdef class RowFactor(Preconditioner):

@@ -47,6 +47,10 @@ cdef class Preconditioner(Owner):
     cdef void charge(self, int n_iterations) noexcept nogil:
         """Take note of how many iterations a solve took."""
 
+    cdef int count_dependent(self) noexcept nogil:
+        """How many nonzero coefficients are known to have columns that depend on the others."""
+        return 0
+
 
 # Woodbury's identity cancels badly when the diagonal is far below the Gram's eigenvalues.
 cdef double LEAST_CURVATURE = 1e-9

@@ -3,41 +3,104 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from regcore._matrix import Names, canonical_columns, is_sparse, read_matrix
+from regcore._matrix import Names, canonical_columns, compressed_parts, is_sparse, read_matrix
+from regcore._products import as_panels, sparse_times_panels
 from regcore._validation import Floats, check_finite
 
-# Other types are widened to float64 this many entries at a time.
+# Other types are widened to float64, and chosen rows are gathered, this many entries at a time.
 _BLOCK_ENTRIES = 2**16
+# With fewer vectors than this, most of a panel would be padding.
+_FEWEST_IN_PANELS = 4
 
 
 def read_new_rows(X: Any, n_features: int, fitted_names: Names) -> Any:
     matrix, names = read_matrix(X)
-    if matrix.shape[1] != n_features:
-        raise ValueError(f"X has {matrix.shape[1]} features, but the fit has {n_features}")
+    check_new_rows(matrix.shape[1], names, n_features, fitted_names)
+    return matrix
+
+
+def check_new_rows(n_features: int, names: Names, n_fitted: int, fitted_names: Names) -> None:
+    if n_features != n_fitted:
+        raise ValueError(f"X has {n_features} features, but the fit has {n_fitted}")
     if names and fitted_names and names != fitted_names:
         found, wanted = next((a, b) for a, b in zip(names, fitted_names, strict=True) if a != b)
         raise ValueError(f"X has column {found!r} where the fit has {wanted!r}")
-    return matrix
+
+
+class SparseMultiplier:
+    """Gives matrix[rows] @ vectors.T for any run of rows."""
+
+    def __init__(self, matrix: sparse.csr_array, vectors: NDArray[Any]) -> None:
+        self._matrix, self._vectors = matrix, vectors
+        self._in_panels = len(vectors) >= _FEWEST_IN_PANELS and vectors.dtype == np.float64
+        if self._in_panels:
+            self._parts, self._panels = compressed_parts(matrix), as_panels(vectors.T)
+
+    def __call__(self, rows: slice) -> NDArray[Any]:
+        if not self._in_panels:
+            return self._matrix[rows] @ self._vectors.T
+        values, indices, starts = self._parts
+        starts = starts[rows.start : rows.stop + 1]
+        return sparse_times_panels(values, indices, starts, self._panels)[:, : len(self._vectors)]
 
 
 def multiply(X: Any, coef: Any) -> Floats:
     """X @ coef.T in float64, for a matrix from `read_matrix`; `coef` may be sparse."""
-    if is_sparse(coef) and not is_sparse(X):
-        X = sparse.csr_array(X.astype(np.float64, copy=False))
-    if is_sparse(X):
+    if is_sparse(X) and (X.format not in ("csr", "csc") or X.dtype.kind != "f"):
         # Other types sum their duplicates in their own arithmetic, as in the fit.
-        X = X if X.format in ("csr", "csc") and X.dtype.kind == "f" else canonical_columns(X)
-        entries, product = X.data, X @ coef.T
-        blocks = [product.toarray() if is_sparse(product) else product]
-    else:
-        entries = X
-        n_rows = len(X) if X.dtype == np.float64 else max(64, _BLOCK_ENTRIES // X.shape[1])
-        with np.errstate(invalid="ignore"):
-            blocks = [X[row : row + n_rows] @ coef.T for row in range(0, len(X), n_rows)]
-    result: Floats = np.concatenate(blocks, dtype=np.float64)
+        X = canonical_columns(X)
+    with np.errstate(invalid="ignore"):
+        result = multiply_rows(X, None, coef)
     # A NaN or infinity in X reaches the product through any stored coefficient, even a zero.
     if is_sparse(coef) or not np.isfinite(result).all():
-        check_finite("X", entries)
+        check_finite("X", X.data if is_sparse(X) else X)
     return result
+
+
+def multiply_rows(X: Any, rows: NDArray[Any] | None, coef: Any) -> Floats:
+    """X[rows] @ coef.T, or all rows for None. Reads only the columns that a sparse `coef` uses."""
+    used = None
+    if is_sparse(coef):
+        used, coef = without_empty_columns(coef)
+    if is_sparse(X):
+        X = X if used is None else X[:, used]
+        X = X if rows is None else X[rows]
+        if coef.ndim == 1 or len(coef) < _FEWEST_IN_PANELS:
+            return np.asarray(X @ coef.T, np.float64)
+        return SparseMultiplier(X.tocsr(), coef)(slice(0, X.shape[0]))
+    if rows is None and used is None and X.dtype == np.float64:
+        return np.asarray(X @ coef.T)
+    n_rows, height = len(X if rows is None else rows), max(64, _BLOCK_ENTRIES // X.shape[1])
+    product = np.empty((n_rows, *coef.shape[:-1]))
+    for start in range(0, n_rows, height):
+        run = slice(start, start + height)
+        if rows is None:
+            block = X[run] if used is None else X[run, used]
+        else:
+            block = X[rows[run]] if used is None else X[rows[run, None], used]
+        np.matmul(block, coef.T, out=product[run])
+    return product
+
+
+def without_empty_columns(coef: sparse.csr_array) -> tuple[NDArray[np.intc] | None, Floats]:
+    """The columns that have entries, or None for all; and those columns as a dense array."""
+    is_used = np.zeros(coef.shape[1], bool)
+    is_used[coef.indices] = True
+    used = np.flatnonzero(is_used).astype(np.intc)
+    if len(used) == len(is_used):
+        return None, coef.toarray()
+    positions = np.empty(len(is_used), coef.indices.dtype)
+    positions[used] = np.arange(len(used))
+    parts = coef.data, positions[coef.indices], coef.indptr
+    return used, sparse.csr_array(parts, shape=(coef.shape[0], len(used))).toarray()
+
+
+def coefficient_rows(values: Floats, features: Any, starts: Any, n_features: int) -> Any:
+    """Compressed rows as a CSR matrix; or if `features` is None, the dense array `values`."""
+    if features is None:
+        return values
+    # A copy, since SciPy sorts in place.
+    return sparse.csr_array((values, features, starts), (len(starts) - 1, n_features), copy=True)

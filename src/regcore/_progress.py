@@ -1,5 +1,6 @@
 """A progress bar that costs nothing until work has proved long."""
 
+import threading
 import time
 from typing import Any
 
@@ -9,25 +10,28 @@ _QUIET_SECONDS = 2.0
 
 
 class Progress:
-    """Counts solves. `show` is True, False, or None for a bar on a terminal once work is long."""
+    """Shows a team's count of solves.
+
+    `show` is True, False, or None for a bar on a terminal once work is long.
+    """
 
     def __init__(self, show: bool | None, total: int, team: Team) -> None:
-        self._show, self._total, self._done = show, total, 0
-        self._team = team
-        self._start = time.monotonic()
+        self._show, self._total, self._team = show, total, team
+        self._start, self._thread = time.monotonic(), threading.get_ident()
         self._bar: Any = None
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> None:
         if self._show is not False:
-            self._team.heartbeat = self.advance
-            self.advance()
-        return self
+            self._team.heartbeat = self._draw
+            self._draw()
 
-    def advance(self, n_solves: int = 0) -> None:
-        self._done += n_solves
+    def _draw(self) -> None:
+        if threading.get_ident() != self._thread:
+            return
+        done = min(self._team.n_solved, self._total)
         if self._bar is not None:
-            self._bar.update(n_solves)
-        elif self._show or (self._show is None and time.monotonic() > self._start + _QUIET_SECONDS):
+            self._bar.update(done - self._bar.n)
+        elif self._show or time.monotonic() > self._start + _QUIET_SECONDS:
             from tqdm.auto import tqdm
 
             class Bar(tqdm):  # type: ignore[type-arg]
@@ -38,7 +42,7 @@ class Progress:
                 desc="regcore",
                 unit="fit",
                 total=self._total,
-                initial=self._done,
+                initial=done,
                 miniters=0,
                 leave=bool(self._show),
                 disable=False if self._show else None,
@@ -47,4 +51,5 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._team.heartbeat = None
         if self._bar is not None:
+            self._draw()
             self._bar.close()

@@ -1,8 +1,11 @@
-from regcore._validation import Floats
+from regcore._validation import Floats, Indices, Mask
 
 class Penalty:
     def value_at(self, w: Floats, alpha: float) -> float: ...
     def apply_prox(self, z: Floats, step: float, alpha: float) -> None: ...
+    def pieces_at(
+        self, features: Indices, w: Floats, alpha: float
+    ) -> tuple[Mask, Floats, Floats]: ...
 
 class ElasticNetPenalty(Penalty):
     def __init__(

@@ -4,6 +4,8 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 
+import numpy as np
+
 
 cdef class Penalty(Owner):
     """g(w): alpha times a penalty that splits over blocks of features, plus any bounds on w.
@@ -33,6 +35,18 @@ cdef class Penalty(Owner):
         while first < z.shape[0]:
             self.prox(first, &z[first], step)
             first += self.block(first).width
+
+    def pieces_at(self, const int[::1] features, const double[::1] w, double alpha):
+        """For these coefficients: whether each is free to move, and g's slope and curvature."""
+        cdef Py_ssize_t k
+        cdef Piece piece
+        table = np.zeros((3, w.shape[0]))
+        cdef double[:, ::1] out = table
+        self.alpha = alpha
+        for k in range(w.shape[0]):
+            if self.piece(features[k], w[k], &piece):
+                out[0, k], out[1, k], out[2, k] = 1, piece.slope, piece.curvature
+        return table[0] != 0, table[1], table[2]
 
     cdef Span block(self, int feature) noexcept nogil:
         """The run of features that moves as one with this feature."""

@@ -67,5 +67,8 @@ cdef class QRFactor(GramFactor):
                 self.lower[<size_t>k * self.ld + k] = sqrt(self.shift[k])
         return self.source.design.team.poll()
 
+    cdef bint is_dependent(self, int position) noexcept nogil:
+        return self.damping(self.slot_at(position)) > 0
+
     cdef double damping(self, int slot) noexcept nogil:
         return self.shift[self.position_of[self.held.features[slot]]] - self.face.curvature[slot]

@@ -1,6 +1,6 @@
 """What `solve` and `path` return."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Integral
@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from regcore._matrix import Names, check_memory
-from regcore._prediction import multiply, read_new_rows
-from regcore._validation import Floats, as_offset
+from regcore._prediction import coefficient_rows, multiply, read_new_rows
+from regcore._validation import Floats, as_offset, check_number, read_only
 
 _Class = TypeVar("_Class", bound=type)
 _MOST_FEATURES_SHOWN = 8
@@ -24,19 +24,24 @@ def public(cls: _Class) -> _Class:
     return cls
 
 
-def _read_only(array: Any) -> Any:
-    array.flags.writeable = False
-    return array
+def lowest(scores: Floats) -> int:
+    """The first position of the least score. NaN counts as the worst."""
+    return int(np.where(np.isnan(scores), np.inf, scores).argmin())
+
+
+def _as_dense(rows: Any) -> Floats:
+    dense: Floats = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    return dense
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Result:
+class Result:
     """Immutable down to its arrays. A pickle holds the fields by name, and no cached value."""
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
-                _read_only(value)
+                read_only(value)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -48,7 +53,7 @@ class _Result:
 
 @public
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(_Result):
+class Fit(Result):
     """A model at one alpha, with its certificate.
 
     Attributes:
@@ -110,11 +115,16 @@ class Fit(_Result):
 
 @public
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(_Result):
+class Path(Result):
     """Models at decreasing alphas. `path[i]` is the `Fit` at `alphas[i]`.
 
     `alphas`, `intercepts`, `objectives`, `gaps`, `converged`, `n_iters` and `methods` hold the
     fields of those fits, one entry an alpha.
+
+    Attributes:
+        losses: The mean loss at each alpha, and for each target if y had columns.
+        n_observations: The number of rows, or the sum of their weights.
+        validation_scores: At each alpha, if the path was given validation rows. Lower is better.
     """
 
     alphas: Floats
@@ -126,34 +136,93 @@ class Path(_Result):
     methods: tuple[str, ...]
     n_features: int
     feature_names: Names
-    # The coefficients as compressed rows, one for each alpha and target, in no order within a row.
+    losses: Floats
+    n_observations: float
+    fit_intercept: bool
+    validation_scores: Floats | None
+    # A function, until the first use.
+    _df: Floats | Callable[[], Floats]
+    # The coefficients, a row for each alpha and target: compressed rows in no order within a row,
+    # or if `_features` is None a dense array.
     _values: Floats
-    _features: NDArray[np.intc]
-    _starts: NDArray[np.int64]
+    _features: NDArray[np.intc] | None
+    _starts: NDArray[np.int64] | None
 
-    def _rows(self) -> sparse.csr_array:
-        shape = self.intercepts.size, self.n_features
-        return sparse.csr_array((self._values, self._features, self._starts), shape=shape)
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_df": self.df}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1 stored none of these, nor enough to work them out.
+        unknown = np.full(state["intercepts"].shape, np.nan)
+        added = {"losses": unknown, "_df": unknown, "n_observations": np.nan}
+        flags = {"fit_intercept": bool(state["intercepts"].any()), "validation_scores": None}
+        super().__setstate__(added | flags | state)
+
+    def _rows(self) -> Any:
+        return coefficient_rows(self._values, self._features, self._starts, self.n_features)
 
     @property
     def sparse_coefs(self) -> sparse.csr_array:
         """A sparse copy of `coefs`: a row per alpha, or per alpha and target."""
-        return self._rows().sorted_indices()
+        return sparse.csr_array(self._rows()).sorted_indices()
 
     @cached_property
     def coefs(self) -> Floats:
         """The coefficients: (n_alphas, n_features), or (n_alphas, n_targets, n_features)."""
         check_memory(8 * self.intercepts.size * self.n_features, "coefs, unlike sparse_coefs,")
-        dense: Floats = _read_only(self._rows().toarray())
+        dense: Floats = read_only(_as_dense(self._rows()))
         return dense.reshape(*self.intercepts.shape, self.n_features)
+
+    @property
+    def df(self) -> Floats:
+        """The effective degrees of freedom, shaped like `intercepts`, which they do not count."""
+        df = self._df
+        df = vars(self)["_df"] = read_only(df() if callable(df) else df)
+        return np.asarray(df)
+
+    def criterion(
+        self,
+        name: str,
+        *,
+        noise_variance: float | None = None,
+        gamma: float = 1.0,
+        n: float | None = None,
+    ) -> Floats:
+        """A score for each alpha, summed over targets. Lower is better.
+
+        With k = df + 1 for an intercept, m the mean squared residual, and D minus twice the
+        Gaussian log-likelihood:
+
+            "gcv"   m / (1 - k / n)^2
+            "aic"   D + 2 k
+            "bic"   D + k log n
+            "ebic"  D + k log n + 2 gamma log(n_features choose df)
+
+        Args:
+            noise_variance: The variance in D. By default m, which counts as a further parameter.
+            gamma: From 0 to 1: how much EBIC charges for the search among features.
+            n: By default `n_observations`, so that whole weights equal repeated rows. If weights
+                are precisions or shares, pass the number of rows.
+        """
+        from regcore._criteria import criterion
+
+        if np.isnan(self.n_observations):
+            raise ValueError("this path was stored without its degrees of freedom: fit it again")
+        n = self.n_observations if n is None else check_number("n", n)
+        return criterion(self, name, noise_variance, gamma, n)
+
+    def select(self, name: str, **options: Any) -> Fit:
+        """The fit with the least `criterion(name)`, or for "validation" the best score."""
+        if name != "validation":
+            return self[lowest(self.criterion(name, **options))]
+        if self.validation_scores is None:
+            raise ValueError("this path was given no validation rows")
+        return self[lowest(self.validation_scores)]
 
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response: (n_rows, n_alphas), or (n_rows, n_alphas, n_targets)."""
         X = read_new_rows(X, self.n_features, self.feature_names)
-        # Dense coefficients are worth their room only if X is no smaller.
-        is_large = isinstance(X, np.ndarray) and len(X) >= self.intercepts.size
-        coefs = self._rows().toarray() if is_large else self._rows()
-        predictor = multiply(X, coefs).reshape(-1, *self.intercepts.shape) + self.intercepts
+        predictor = multiply(X, self._rows()).reshape(-1, *self.intercepts.shape) + self.intercepts
         if offset is not None:
             predictor += as_offset(offset, predictor[:, 0].shape)[:, None]
         return predictor
@@ -172,7 +241,7 @@ class Path(_Result):
             raise IndexError(f"index {i} is out of range for a path of {len(self)} alphas")
         i %= len(self)
         intercept = self.intercepts[i]
-        coef = self._rows()[i * intercept.size : (i + 1) * intercept.size].toarray()
+        coef = _as_dense(self._rows()[i * intercept.size : (i + 1) * intercept.size].copy())
         return Fit(
             coef=coef.reshape(*intercept.shape, self.n_features),
             intercept=intercept if intercept.ndim else float(intercept),
@@ -186,7 +255,7 @@ class Path(_Result):
         )
 
     def __repr__(self) -> str:
-        sizes = np.diff(self._starts).reshape(len(self), -1).sum(axis=1)
+        sizes = (self._rows() != 0).sum(axis=1).reshape(len(self), -1).sum(axis=1)
         lines = [
             f"Path of {len(self)} alphas over {self.n_features} features, "
             f"{self.converged.sum()} converged",

@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 from regcore._local import LocalDesign
 from regcore._loss import Loss
 from regcore._team import Team
-from regcore._validation import Floats
+from regcore._validation import Floats, Indices
 
 class SparseDesign(LocalDesign):
     def __init__(
@@ -20,3 +20,6 @@ class SparseDesign(LocalDesign):
         fit_intercept: bool,
         standardize: bool,
     ) -> None: ...
+    def stored(
+        self, features: Indices
+    ) -> tuple[tuple[Floats, Indices, NDArray[np.int64]], Floats]: ...

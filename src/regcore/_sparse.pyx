@@ -4,6 +4,9 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+import numpy as np
 
 from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport Block, Enclosure, simd
@@ -84,6 +87,24 @@ cdef class SparseDesign(LocalDesign):
             self.columns[j] = Column(first_row + starts[j], first_value + starts[j],
                                      starts[j + 1] - starts[j])
         self.describe_columns(starts[p])
+
+    def stored(self, const int[::1] features):
+        """These columns, compressed, and the lag of each: x - centre = column - lag."""
+        cdef Py_ssize_t k, count = features.shape[0]
+        cdef int64_t[::1] starts = np.zeros(count + 1, np.int64)
+        cdef Column column
+        for k in range(count):
+            starts[k + 1] = starts[k] + self.columns[features[k]].count
+        cdef double[::1] values = np.empty(starts[count])
+        cdef int[::1] rows = np.empty(starts[count], np.intc)
+        with nogil:
+            for k in range(count):
+                column = self.columns[features[k]]
+                if column.count:
+                    memcpy(&values[starts[k]], column.values, column.count * sizeof(double))
+                    memcpy(&rows[starts[k]], column.rows, column.count * sizeof(int))
+        lags = np.asarray(<double[:self.n_features]>self.lag)[features]
+        return (values.base, rows.base, starts.base), lags
 
     cdef int describe_columns(self, double n_entries) except -1:
         cdef int j

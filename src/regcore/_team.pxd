@@ -16,7 +16,10 @@ cdef struct Worker:
 cdef class Team(Owner):
     cdef readonly int size
     cdef public object heartbeat
+    # For a progress bar.
+    cdef public Py_ssize_t n_solved
     cdef object _error
+    cdef Team _parent
     cdef Worker* _workers
     cdef int _n_workers
     cdef double _backlog
@@ -39,6 +42,7 @@ cdef class Team(Owner):
                   double* out, size_t ld) except -1 nogil
     cdef bint cancelled(self, int worker) noexcept nogil
     cdef int poll(self) except -1 nogil
+    cdef void _fail(self, error) noexcept
     cdef void _hire(self) noexcept nogil
     cdef void _wake(self) noexcept nogil
     cdef bint _take_chunk(self, int worker) noexcept nogil

@@ -1,7 +1,15 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 class Team:
     size: int
+    n_solved: int
     heartbeat: Callable[[], None] | None
-    def __init__(self, size: int) -> None: ...
+    def __init__(self, size: int, parent: Team | None = None) -> None: ...
     def close(self) -> None: ...
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item], cost: float
+    ) -> list[_Result]: ...

@@ -58,10 +58,14 @@ cdef struct Copy:
 
 @cython.final
 cdef class Team(Owner):
-    """Up to `size` threads, the caller's among them. `heartbeat` is called during long work."""
+    """Up to `size` threads, the caller's among them. `heartbeat` is called during long work.
 
-    def __init__(self, int size):
-        self.size = size
+    A team that works on one item of its `parent`'s `map` stops when the parent does.
+    """
+
+    def __init__(self, int size, Team parent=None):
+        self.size, self._parent = size, parent
+        self.heartbeat = None if parent is None else parent.heartbeat
         self._workers = <Worker*>self.allocate(size * sizeof(Worker))
         self._next_poll = perf_counter() + POLL_SECONDS
 
@@ -74,6 +78,17 @@ cdef class Team(Owner):
         for k in range(self._n_workers):
             PyThread_free_lock(self._workers[k].alarm)
         self._n_workers, self.size, self._error = 0, 1, None
+
+    def map(self, function, items, double cost):
+        """[function(item) for item in items]. The function must not use this team."""
+        cdef list results = list(items)
+        cdef tuple job = (self, function, results)
+        cdef int count = len(results)
+        if self.size == 1 or cost < WORTH_HIRING:
+            return [function(item) for item in results]
+        with nogil:
+            self.run(call_task, <void*>job, count, max(cost, count * LONGEST_CHUNK))
+        return results
 
     cdef int parts(self, double cost) noexcept nogil:
         """How many threads a job of this cost deserves."""
@@ -117,9 +132,10 @@ cdef class Team(Owner):
                     PyErr_CheckSignals()
                     if self.heartbeat is not None:
                         self.heartbeat()
+                    if self._parent is not None:
+                        self._parent._raise_if_cancelled()
                 except BaseException as error:
-                    self._error = error
-                    shared_swap(&self._cancelled, True)
+                    self._fail(error)
             self._next_poll = perf_counter() + POLL_SECONDS
         return shared_load(&self._cancelled)
 
@@ -127,8 +143,17 @@ cdef class Team(Owner):
         """Raise whatever a signal handler raised."""
         if self.cancelled(0):
             with gil:
-                raise self._error
+                self._raise_if_cancelled()
         return 0
+
+    def _raise_if_cancelled(self):
+        if self._cancelled:
+            raise self._error
+
+    cdef void _fail(self, error) noexcept:
+        if not self._cancelled:
+            self._error = error
+            shared_swap(&self._cancelled, True)
 
     cdef void _hire(self) noexcept nogil:
         """Start the workers. If the system refuses some, the others do their share."""
@@ -185,6 +210,20 @@ cdef class Team(Owner):
 
 cdef void _start_worker(void* worker) noexcept nogil:
     (<Team>(<Worker*>worker).team)._serve(<Worker*>worker)
+
+
+cdef void call_task(void* job, int start, int stop, int worker) noexcept nogil:
+    with gil:
+        call(<tuple>job, start, stop)
+
+
+cdef void call(tuple job, int start, int stop) noexcept:
+    team, function, items = job
+    try:
+        for k in range(start, stop):
+            items[k] = function(items[k])
+    except BaseException as error:
+        (<Team>team)._fail(error)
 
 
 cdef void copy_task(void* context, int start, int stop, int worker) noexcept nogil:

@@ -2,15 +2,20 @@
 
 import os
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from regcore._team import Team
-from regcore._validation import check_count
+from regcore._validation import Floats, check_count
 
 # On a problem smaller than both, nothing is worth a second thread, in regcore or in BLAS.
 _FEWEST_SHARED_ENTRIES, _FEWEST_SHARED_FEATURES = 30_000, 64
 _MOST_THREADS = 256
+# Fewer rows than this are not worth a thread, nor less work than this LAPACK's own threads.
+_SHORTEST_SHARE, _FEWEST_LENT_FLOPS = 32, 2e9
 
 
 def default_thread_count() -> int:
@@ -67,9 +72,10 @@ class Threads:
             n_threads = 1
         elif n_threads is None or n_threads == -1:
             n_threads = default_thread_count()
-        self._team = Team(n_threads)
+        self._size = n_threads
 
     def __enter__(self) -> Team:
+        self._team = Team(self._size)
         if self._is_shared:
             _serial_blas.acquire()
         return self._team
@@ -78,3 +84,35 @@ class Threads:
         self._team.close()
         if self._is_shared:
             _serial_blas.release()
+
+
+def product_cost(n_rows: int, n_columns: int, n_vectors: int) -> float:
+    """The nanoseconds that a dense matrix takes to multiply some vectors, as in _cost.pxd."""
+    return n_rows * n_columns * (0.2 + n_vectors / 30)
+
+
+def cuts(length: int, longest: int, team: Team | None = None) -> list[slice]:
+    """Equal runs that cover range(length), in a number that the team's threads share evenly."""
+    count = max(1, -(-length // longest))
+    if team is not None and length >= _SHORTEST_SHARE * team.size:
+        count += -count % team.size
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+def shared_product(left: Floats, right: Floats, team: Team) -> Floats:
+    """left @ right, with the rows shared among the team."""
+    out = np.empty((len(left), right.shape[1]))
+    team.map(
+        lambda rows: np.matmul(left[rows], right, out=out[rows]),
+        cuts(len(left), 8 * _SHORTEST_SHARE * team.size, team),
+        product_cost(*right.shape, len(left)),
+    )
+    return out
+
+
+def lend_to_lapack(team: Team, flops: float) -> AbstractContextManager[Any]:
+    """A context in which LAPACK has the team's cores, if the work repays waking its threads."""
+    if team.size == 1 or flops < _FEWEST_LENT_FLOPS:
+        return nullcontext()
+    limit: AbstractContextManager[Any] = blas_libraries().limit(limits=team.size)
+    return limit

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intc]
+Mask = NDArray[np.bool_]
 Bounds = tuple[ArrayLike | None, ArrayLike | None]
 
 
@@ -117,13 +119,17 @@ def as_offset(offset: Any, shape: tuple[int, ...]) -> Floats:
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Row weights that sum to 1."""
     weights = as_vector("sample_weight", sample_weight, n_rows, "rows")
     check_finite("sample_weight", weights)
     if weights.min() < 0:
         raise ValueError("sample_weight contains a negative weight")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row")
+    return weights
+
+
+def as_shares(weights: Floats) -> Floats:
+    """Weights that sum to 1."""
     # Dividing by the largest first keeps the sum finite.
     shares: Floats = weights / weights.max()
     shares /= shares.sum()
@@ -170,3 +176,8 @@ def as_alphas(alphas: Any) -> Floats:
     if grid.min() < 0:
         raise ValueError("alphas contains a negative value")
     return np.sort(grid)[::-1].copy()
+
+
+def read_only(array: Any) -> Any:
+    array.flags.writeable = False
+    return array

@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from regcore import _loss
+from regcore._validation import Floats
 
 __all__ = ["Loss", "Squared"]
 
@@ -15,6 +18,10 @@ class Loss(ABC):
     def _kernel(self) -> _loss.Loss:
         """The compiled definition."""
 
+    @abstractmethod
+    def _held_out(self, y: Floats, predictions: Floats) -> Floats:
+        """Each prediction's loss, on the scale on which users quote it."""
+
 
 @dataclass(frozen=True)
 class Squared(Loss):
@@ -22,6 +29,10 @@ class Squared(Loss):
 
     def _kernel(self) -> _loss.Loss:
         return _loss.SquaredLoss()
+
+    def _held_out(self, y: Floats, predictions: Floats) -> Floats:
+        errors = y - predictions
+        return np.square(errors, out=errors)
 
 
 _BY_NAME = {"squared": Squared()}

@@ -35,19 +35,30 @@ py.extension_module(
 )
 
 foreach name : [
-  '_bytes', '_cd', '_certificate', '_dense', '_design', '_engine', '_factor', '_local', '_loss',
-  '_memory', '_method', '_newton', '_panels', '_preconditioner', '_prox', '_qr', '_roster',
-  '_row_lists', '_screen', '_sparse', '_subproblem', '_team', '_tiled', '_working_set',
+  '_bytes', '_cd', '_certificate', '_dense', '_design', '_engine', '_factor', '_lapack', '_ledger',
+  '_local', '_loss', '_memory', '_method', '_newton', '_panels', '_preconditioner', '_products',
+  '_prox', '_qr', '_roster', '_row_lists', '_scatter', '_screen', '_sparse', '_subproblem', '_team',
+  '_tiled', '_working_set',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
 endforeach
 
 py.install_sources(
-  '__init__.py', '_config.py', '_matrix.py', '_prediction.py', '_progress.py', '_results.py',
-  '_threads.py', '_validation.py', 'losses.py', 'penalties.py', 'py.typed',
-  'estimators/__init__.py', 'estimators/_elastic_net.py', 'estimators/_paths.py',
-  'solvers/__init__.py', 'solvers/_api.py', 'solvers/_problem.py', 'solvers/_run.py',
-  '_dense.pyi', '_design.pyi', '_engine.pyi', '_isa.pyi', '_local.pyi', '_loss.pyi', '_prox.pyi',
-  '_sparse.pyi', '_team.pyi',
+  '__init__.py', '_columns.py', '_config.py', '_criteria.py', '_matrix.py', '_prediction.py',
+  '_progress.py', '_results.py', '_threads.py', '_validation.py', 'losses.py', 'penalties.py',
+  'py.typed',
+  '_ridge/__init__.py', '_ridge/_complement.py', '_ridge/_data.py', '_ridge/_forms.py',
+  '_ridge/_leave_out.py', '_ridge/_pencil.py', '_ridge/_rank.py', '_ridge/_solver.py',
+  'estimators/__init__.py', 'estimators/_base.py', 'estimators/_elastic_net.py',
+  'estimators/_elastic_net_cv.py', 'estimators/_paths.py', 'estimators/_ridge.py',
+  'selection/__init__.py', 'selection/_api.py', 'selection/_folds.py', 'selection/_leave_out.py',
+  'selection/_leverages.py', 'selection/_moments.py', 'selection/_result.py',
+  'selection/_search.py',
+  'solvers/__init__.py', 'solvers/_api.py', 'solvers/_degrees.py', 'solvers/_drive.py',
+  'solvers/_faces.py', 'solvers/_problem.py', 'solvers/_quadratic.py', 'solvers/_relax.py',
+  'solvers/_run.py', 'solvers/_scored.py', 'solvers/_scoring.py', 'solvers/_solutions.py',
+  '_dense.pyi', '_design.pyi', '_engine.pyi', '_isa.pyi', '_lapack.pyi', '_ledger.pyi',
+  '_local.pyi', '_loss.pyi', '_products.pyi', '_prox.pyi', '_scatter.pyi', '_sparse.pyi',
+  '_team.pyi',
   subdir: 'regcore', preserve_path: true,
 )

@@ -5,22 +5,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from regcore._matrix import read_matrix
-from regcore._prediction import multiply
 from regcore._results import public
-from regcore._validation import Bounds, Floats, check_flag
+from regcore._validation import Bounds, check_flag, check_number
+from regcore.estimators._base import LinearRegressor
 from regcore.estimators._paths import enet_path
 from regcore.penalties import L1L2
+from regcore.solvers._drive import solve_targets
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import solve_targets
 
 
 @public
-class ElasticNet(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class ElasticNet(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
     """Linear regression with L1 and L2 penalties: a drop-in for scikit-learn's.
 
     Minimises, with r = l1_ratio,
@@ -47,9 +45,6 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
 
     __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
     path = staticmethod(enet_path)
-
-    coef_: Floats
-    feature_names_in_: Any
 
     def __init__(
         self,
@@ -109,40 +104,18 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
         if check_flag("warm_start", self.warm_start) and hasattr(self, "coef_"):
             fits = np.atleast_2d(self.coef_).shape == (len(problem.targets), problem.n_features)
             init = self.coef_ if fits else None
-        coef, points = solve_targets(problem, self.alpha, init)
-
-        if type(X) is np.ndarray:
-            # scikit-learn's own bookkeeping takes longer than a small fit.
-            self.n_features_in_ = problem.n_features
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            validate_data(self, X if hasattr(X, "columns") else problem.X, skip_check_array=True)
-        point = points[0]
-        self.coef_ = coef if len(points) > 1 else coef[0]
-        self.dual_gap_ = np.array([p.gap for p in points]) if len(points) > 1 else point.gap
-        self.n_iter_ = [p.n_iter for p in points] if len(points) > 1 else point.n_iter
-        self.intercept_: float | Floats = np.float64(point.intercept)
-        if problem.output_shape and problem.fit_intercept:
-            self.intercept_ = np.array([p.intercept for p in points])
+        solutions = solve_targets(problem, np.array([[check_number("alpha", self.alpha)]]), init)
+        records = solutions.records[0]
+        self._keep(X, problem, solutions.dense(), records["intercept"])
+        gaps, n_iters = records["gap"], records["n_iter"].tolist()
+        self.dual_gap_ = gaps.copy() if len(gaps) > 1 else float(gaps[0])
+        self.n_iter_ = n_iters if len(gaps) > 1 else n_iters[0]
         return self
-
-    def predict(self, X: Any) -> Floats:
-        """X @ coef_.T + intercept_."""
-        check_is_fitted(self, "coef_")
-        matrix, _ = read_matrix(X)
-        named = X if hasattr(X, "columns") else matrix
-        validate_data(self, named, reset=False, skip_check_array=True)
-        return multiply(matrix, self.coef_) + self.intercept_
 
     @property
     def sparse_coef_(self) -> sparse.csr_matrix:
         """`coef_` as a sparse matrix, with a row for each target."""
         return sparse.csr_matrix(self.coef_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 @public

@@ -4,10 +4,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from regcore._progress import Progress
 from regcore.penalties import L1L2
-from regcore.solvers._api import assemble_path
+from regcore.solvers._drive import Grid, as_inits
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import solve_grid
+from regcore.solvers._run import Run
+from regcore.solvers._solutions import warn_if_short
 
 _PASSED_ON = frozenset({"tol", "max_iter", "sample_weight"})
 _IGNORED = frozenset({"random_state", "selection"})
@@ -70,11 +72,15 @@ def enet_path(
             "y has several columns, for which scikit-learn fits the multi-task penalty; regcore "
             "does not have it. For a separate lasso on each column, use regcore.path"
         )
-    grid = n_alphas if alphas is None else alphas
-    path = assemble_path(problem, *solve_grid(problem, grid, eps, None, coef_init))
-    coefs = path.sparse_coefs.toarray().T.reshape(*problem.output_shape, -1, len(path))
-    result = path.alphas.copy(), coefs, path.gaps.copy()
-    return (*result, path.n_iters.tolist()) if return_n_iter else result
+    grid = Grid(problem, n_alphas if alphas is None else alphas, eps, None)
+    inits = as_inits("coef_init", coef_init, problem)
+    with problem.threads as team, Progress(problem.progress, grid.n_solves, team):
+        reached, solutions = grid.solve(Run(problem, team), inits)
+    warn_if_short(problem, reached[:, None], solutions.records, depth=3)
+    coefs = solutions.dense().T.reshape(*problem.output_shape, -1, len(reached))
+    records = solutions.records[:, 0]
+    result = reached, coefs, records["gap"].copy()
+    return (*result, records["n_iter"].tolist()) if return_n_iter else result
 
 
 def lasso_path(

@@ -5,12 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from regcore._prediction import check_new_rows
+from regcore._progress import Progress
 from regcore._results import Fit, Path
-from regcore._validation import Bounds, Floats
+from regcore._validation import Bounds, check_count, check_finite, check_number
 from regcore.losses import Loss
 from regcore.penalties import Penalty
+from regcore.solvers._drive import EarlyStop, Grid, assemble_path, solve_targets
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import Point, solve_grid, solve_targets
+from regcore.solvers._relax import blend, check_relax, refit
+from regcore.solvers._run import Run
+from regcore.solvers._scoring import HeldOut, Judge
+from regcore.solvers._solutions import METHODS, warn_if_short
 
 
 def solve(
@@ -44,7 +50,7 @@ def solve(
     Args:
         X: An array, a SciPy sparse matrix, or a pandas or polars frame. It is never changed.
         y: The target, or one column per target.
-        alpha: The penalty's strength; 0 is least squares.
+        alpha: The penalty's strength; 0 is least squares, of least norm if that is not unique.
         loss: "squared", or an object from `regcore.losses`.
         penalty: "l1", "l2", or an object from `regcore.penalties`.
         sample_weight: A non-negative weight for each row. Whole weights equal repeated rows.
@@ -76,17 +82,19 @@ def solve(
         n_threads=n_threads,
         progress=progress,
     )
-    coef, points = solve_targets(problem, alpha, init)
-    _, _, intercepts, objectives, gaps, statuses, n_iters, methods = zip(*points, strict=True)
+    alpha = check_number("alpha", alpha)
+    solutions = solve_targets(problem, np.array([[alpha]]), init)
+    coef, records = solutions.dense(), solutions.records[0].tolist()
+    intercepts, objectives, _, gaps, _, statuses, n_iters, methods = zip(*records, strict=True)
     return Fit(
         coef=coef if problem.output_shape else coef[0],
         intercept=np.array(intercepts) if problem.output_shape else intercepts[0],
-        alpha=float(alpha),
+        alpha=alpha,
         objective=sum(objectives),
         gap=sum(gaps),
         converged=not any(statuses),
         n_iter=max(n_iters),
-        method=methods[-1],
+        method=METHODS[methods[-1]],
         feature_names=problem.feature_names,
     )
 
@@ -98,6 +106,10 @@ def path(
     *,
     eps: float | None = None,
     max_features: int | None = None,
+    validation: tuple[Any, ...] | None = None,
+    scoring: Any = None,
+    patience: int = 10,
+    relax: float = 0.0,
     loss: str | Loss = "squared",
     penalty: str | Penalty = "l1",
     sample_weight: ArrayLike | None = None,
@@ -119,6 +131,11 @@ def path(
         eps: The ratio of that grid's last alpha to its first: by default 1e-2 if X has fewer rows
             than features, and otherwise 1e-4.
         max_features: End the path before the first alpha that chooses more features than this.
+        validation: Held-out rows, as (X, y), (X, y, weights) or (X, y, weights, offset). The path
+            ends once `patience` alphas in a row have not improved on their best score.
+        scoring: A scikit-learn scorer, or its name, for those rows. By default their mean loss.
+        relax: From 0 to 1: blend each fit with this share of the unpenalised fit on the features
+            that it chooses.
 
     The other arguments are those of `solve`.
     """
@@ -138,25 +155,50 @@ def path(
         n_threads=n_threads,
         progress=progress,
     )
-    return assemble_path(problem, *solve_grid(problem, alphas, eps, max_features))
+    grid, share = Grid(problem, alphas, eps, max_features), check_relax(relax, problem)
+    early_stop, scores = _early_stop(problem, validation, scoring, patience), None
+    with problem.threads as team, Progress(progress, grid.n_solves * (1 + bool(share)), team):
+        run = Run(problem, team)
+        if early_stop is None:
+            reached, solutions = grid.solve(run)
+        else:
+            reached, solutions, scores = early_stop.solve(
+                run, grid, lambda part: blend(part, refit(run, part), share) if share else part
+            )
+        refitted = refit(run, solutions) if share else None
+        result = assemble_path(run, reached, solutions, refitted, share, scores)
+    records = (blend(solutions, refitted, share) if refitted else solutions).records
+    warn_if_short(problem, reached[:, None], records, depth=3)
+    return result
 
 
-def assemble_path(problem: Problem, alphas: Floats, points: list[list[Point]]) -> Path:
-    features, values, intercepts, objectives, gaps, statuses, n_iters, methods = zip(
-        *(point for row in points for point in row), strict=True
-    )
-    by_alpha = len(alphas), len(problem.targets)
-    return Path(
-        alphas=alphas,
-        intercepts=np.reshape(intercepts, (len(alphas), *problem.output_shape)),
-        objectives=np.reshape(objectives, by_alpha).sum(axis=1),
-        gaps=np.reshape(gaps, by_alpha).sum(axis=1),
-        converged=np.reshape(statuses, by_alpha).max(axis=1) == 0,
-        n_iters=np.reshape(n_iters, by_alpha).max(axis=1),
-        methods=methods[by_alpha[1] - 1 :: by_alpha[1]],
-        n_features=problem.n_features,
-        feature_names=problem.feature_names,
-        _values=np.concatenate(values),
-        _features=np.concatenate(features),
-        _starts=np.cumsum([0, *map(len, values)]),
-    )
+def _early_stop(problem: Problem, validation: Any, scoring: Any, patience: Any) -> EarlyStop | None:
+    patience = check_count("patience", patience)
+    if validation is None:
+        if scoring is not None:
+            raise ValueError("scoring needs validation rows to score")
+        return None
+    if not isinstance(validation, tuple | list) or not 2 <= len(validation) <= 4:
+        raise TypeError("validation must be (X, y), (X, y, weights) or (X, y, weights, offset)")
+    X, y, weights, offset = *validation, *[None] * (4 - len(validation))
+    try:
+        if offset is None and problem.offset is not None:
+            raise ValueError("the fit has an offset, so this must be (X, y, weights, offset)")
+        rows = Problem(
+            X,
+            y,
+            loss=problem.loss,
+            sample_weight=weights,
+            offset=offset,
+        )
+        check_new_rows(
+            rows.n_features, rows.feature_names, problem.n_features, problem.feature_names
+        )
+        if rows.output_shape != problem.output_shape:
+            raise ValueError(f"y has shape {np.shape(y)}, unlike the y of the fit")
+        check_finite("X", rows.X if isinstance(rows.X, np.ndarray) else rows.X.data)
+        check_finite("y", rows.y)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"validation: {error}") from None
+    rows = rows.replace(factors=problem.factors).with_penalty(problem.penalty)
+    return EarlyStop(HeldOut(rows), Judge(scoring), patience)

@@ -1,5 +1,6 @@
 """A fit's arguments, validated once, and turned into the engine's design and penalty."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -8,14 +9,16 @@ import numpy as np
 
 from regcore import _prox, losses, penalties
 from regcore import _validation as check
+from regcore._columns import Columns, columns_of
 from regcore._dense import DenseDesign
 from regcore._design import Design, size_limits
 from regcore._local import LocalDesign
-from regcore._matrix import describe_feature, for_kernels, read_matrix
+from regcore._matrix import compressed_parts, describe_feature, for_kernels, read_matrix
+from regcore._prediction import multiply
 from regcore._sparse import SparseDesign
 from regcore._team import Team
 from regcore._threads import Threads
-from regcore._validation import Bounds, Floats
+from regcore._validation import Bounds, Floats, Indices
 
 _Kind = TypeVar("_Kind")
 _SMALLEST, _LARGEST = size_limits
@@ -33,7 +36,12 @@ def _resolve(name: str, value: Any, kind: Any, by_name: Mapping[str, _Kind]) -> 
 
 
 class Problem:
-    """Everything about a fit but alpha. `regcore.solve` and `Lasso` document the arguments."""
+    """Everything about a fit but alpha. `regcore.solve` and `Lasso` document the arguments.
+
+    Solvers see `targets`, which are the columns of `y` less `known_term`: the offset, and the
+    prediction of the penalty's `center`. Their coefficients and `bounds` are measured from that
+    centre, and their `weights` sum to 1.
+    """
 
     def __init__(
         self,
@@ -55,7 +63,6 @@ class Problem:
         progress: bool | None = None,
     ) -> None:
         self.loss = _resolve("loss", loss, losses.Loss, losses._BY_NAME)
-        self.penalty = _resolve("penalty", penalty, penalties.Penalty, penalties._BY_NAME)
         self.fit_intercept = check.check_flag("fit_intercept", fit_intercept)
         self.standardize = check.check_flag("standardize", standardize)
         self.tol = check.check_number("tol", tol)
@@ -69,25 +76,97 @@ class Problem:
 
         y = check.as_targets(y, n_rows)
         self.output_shape = y.shape[1:]
+        self.y = y if self.output_shape else y[:, None]
+        self.offset = None
         if offset is not None:
-            y = y - check.as_offset(offset, y.shape)
-        self.targets = list(y.T) if self.output_shape else [y]
+            self.offset = check.as_offset(offset, y.shape).reshape(n_rows, -1)
 
-        self.weights = self.factors = self.bounds = None
+        self.given_weights = self.weights = self.factors = self.given_bounds = None
+        self.total_weight, self.n_counted_rows = float(n_rows), n_rows
         if sample_weight is not None:
-            self.weights = check.as_weights(sample_weight, n_rows)
+            self.given_weights = check.as_weights(sample_weight, n_rows)
+            self._take_weights(self.given_weights)
         if penalty_factor is not None:
             self.factors = check.as_penalty_factors(penalty_factor, n_features)
             check.check_labels("penalty_factor", penalty_factor, self.feature_names)
         if bounds is not None:
-            self.bounds = check.as_bounds(bounds, n_features)
+            self.given_bounds = check.as_bounds(bounds, n_features)
             for side in bounds:
                 check.check_labels("bounds", side, self.feature_names)
         if check.check_flag("positive", positive):
-            lower, upper = self.bounds or (0, None)
-            self.bounds = check.as_bounds((np.maximum(lower, 0), upper), n_features)
+            lower, upper = self.given_bounds or (0, None)
+            self.given_bounds = check.as_bounds((np.maximum(lower, 0), upper), n_features)
+        if self.given_bounds:
+            self._check_exclusions(*self.given_bounds)
+        self._is_checked = False
+        self._take_penalty(penalty)
+
+    def _take_weights(self, weights: Floats) -> None:
+        self.weights = check.as_shares(weights)
+        self.n_counted_rows = int(np.count_nonzero(self.weights))
+        self.total_weight = float(weights.max()) / float(self.weights.max())
+
+    def _take_penalty(self, penalty: Any) -> None:
+        self.penalty = _resolve("penalty", penalty, penalties.Penalty, penalties._BY_NAME)
+        self.center: Any = None
+        self.matrix: Any = None
+        self.known_term, self.bounds = self.offset, self.given_bounds
+        if isinstance(self.penalty, penalties.L2):
+            self.penalty._check_shape((*self.output_shape, self.n_features))
+            self.matrix = self.penalty.matrix
+            if self.penalty.center is not None:
+                self._take_center(self.penalty.center)
+        self.targets = list((self.y if self.known_term is None else self.y - self.known_term).T)
+
+    def _take_center(self, center: Floats) -> None:
+        is_excluded = False if self.factors is None else self.factors == np.inf
+        self.center = np.where(is_excluded, 0, np.zeros((1, self.n_features)) + center)
+        prediction = multiply(self.X, self.center)
+        self.known_term = prediction if self.offset is None else prediction + self.offset
         if self.bounds:
-            self._check_exclusions(*self.bounds)
+            if len(self.center) > 1:
+                raise ValueError("with bounds, center must be the same for every target")
+            self.bounds = self.bounds[0] - self.center[0], self.bounds[1] - self.center[0]
+
+    def replace(self, **attributes: Any) -> "Problem":
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
+
+    def with_penalty(self, penalty: Any) -> "Problem":
+        other = self.replace()
+        other._take_penalty(penalty)
+        return other
+
+    def of_target(self, target: int) -> "Problem":
+        """For a problem with no known term."""
+        return self.replace(y=self.y[:, [target]], targets=[self.targets[target]], output_shape=())
+
+    def with_diagonal_matrix(self) -> "Problem":
+        """Without the ties between features."""
+        factors = np.ones(self.n_features) if self.factors is None else self.factors.copy()
+        factors[factors < np.inf] *= np.maximum(self.matrix.diagonal(), 0)[factors < np.inf]
+        return self.replace(matrix=None, factors=factors)
+
+    def with_counts(self, counts: Floats) -> "Problem":
+        """With each row repeated so many times. X must have been checked by a design."""
+        other = self.replace(_is_checked=True)
+        other._take_weights(counts if self.given_weights is None else counts * self.given_weights)
+        return other
+
+    def restricted(self, features: Indices, keep_data: bool) -> "Problem":
+        """On a copy of some columns, or on no data at all, and sharing no array with the user."""
+        zeros = np.zeros((self.n_rows if keep_data else 0, 1))
+        return self.replace(
+            X=for_kernels(self.X[:, features]) if keep_data else None,
+            n_features=len(features),
+            factors=None if self.factors is None else self.factors[features],
+            bounds=self.bounds and tuple(side[features] for side in self.bounds),
+            y=zeros,
+            targets=list(zeros.T),
+            _is_checked=True,
+            **dict.fromkeys(["feature_names", "offset", "known_term", "given_weights"]),
+        )
 
     def _check_exclusions(self, lower: Floats, upper: Floats) -> None:
         if self.factors is not None:
@@ -101,18 +180,27 @@ class Problem:
     def _describe(self, feature: int) -> str:
         return describe_feature(feature, self.feature_names)
 
-    def design(self, team: Team) -> LocalDesign:
-        """Read X for the first target. The same pass finds any entry that is not finite."""
+    def design(
+        self,
+        team: Team,
+        moments: tuple[Floats, Floats] | None = None,
+        whole: LocalDesign | None = None,
+    ) -> LocalDesign:
+        """Read X for the first target. The same pass finds any entry that is not finite.
+
+        `moments` and `whole` are as in `DenseDesign`.
+        """
         X = self.X
         design: LocalDesign
         shared = self.targets[0], self.weights, self.loss._kernel(), team
+        flags = self.fit_intercept, self.standardize
         if isinstance(X, np.ndarray):
-            design = DenseDesign(X, *shared, self.fit_intercept, self.standardize)
+            design = DenseDesign(X, *shared, *flags, moments, whole)
         else:
-            rows = np.require(X.indices, np.intc, ["C", "A"])
-            columns = self.n_rows, X.data, rows, X.indptr.astype(np.int64)
-            design = SparseDesign(*columns, *shared, self.fit_intercept, self.standardize)
-        wild = design.wild_feature if design.wild_feature >= 0 else self._hidden_wild_feature()
+            design = SparseDesign(self.n_rows, *compressed_parts(X), *shared, *flags)
+        wild = design.wild_feature
+        if wild < 0 and not self._is_checked:
+            wild = self._hidden_wild_feature()
         if wild >= 0:
             name = f"X {self._describe(wild)}"
             column = X[:, [wild]]
@@ -152,13 +240,23 @@ class Problem:
                     f"X {self._describe(j)} varies by less than {_SMALLEST:g}: rescale it"
                 )
 
+    def columns(self, design: LocalDesign, features: Indices, team: Team) -> Columns:
+        return columns_of(self.X, design, self.weights, features, team)
+
     def penalty_kernel(self, penalty: penalties.Penalty, design: Design) -> _prox.Penalty:
         """The penalty on the design's scaled columns."""
         if not self.bounds:
             return penalty._kernel(self.n_features, self.factors)
+        return self.scaled_penalty_kernel(penalty, design.scales, design.norms)
+
+    def scaled_penalty_kernel(
+        self, penalty: penalties.Penalty, scales: Floats, norms: Floats
+    ) -> _prox.Penalty:
+        if not self.bounds:
+            return penalty._kernel(self.n_features, self.factors)
         with np.errstate(over="ignore"):
-            lower, upper = (side * design.scales for side in self.bounds)
-            forced = np.abs(np.clip(0, lower, upper)) * np.maximum(design.norms, 1)
+            lower, upper = (side * scales for side in self.bounds)
+            forced = np.abs(np.clip(0, lower, upper)) * np.maximum(norms, 1)
         if forced.max() > _LARGEST:
             raise ValueError(f"bounds force {self._describe(int(forced.argmax()))} to overflow")
         return penalty._kernel(self.n_features, self.factors, (lower, upper))

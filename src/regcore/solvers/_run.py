@@ -1,174 +1,155 @@
-"""Drive the engine over a problem's targets and alphas."""
+"""Solve a problem at many alphas, each by the engine or by a decomposition."""
 
 import math
-import warnings
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from regcore import _validation as check
-from regcore._engine import Solver, Status
-from regcore._matrix import check_memory
-from regcore._progress import Progress
+from regcore._engine import Solver
+from regcore._local import LocalDesign
+from regcore._ridge import Decomposition, is_direct
 from regcore._team import Team
-from regcore._validation import Floats
+from regcore._validation import Floats, Indices
 from regcore.solvers._problem import Problem
+from regcore.solvers._quadratic import least_norm_start, ridge_data, solve_directly
+from regcore.solvers._solutions import Solutions
 
-# What a path keeps for each point, beside its nonzeros.
-_BYTES_PER_POINT = 600
-
-
-class Point(NamedTuple):
-    """The solution for one target at one alpha."""
-
-    features: NDArray[np.intc]
-    values: Floats
-    intercept: float
-    objective: float
-    gap: float
-    status: int
-    n_iter: int
-    method: str
+# Up to this many multiplications, the engine's last Newton step is exact, and costs less to call.
+_TINY_GRAM = 3e6
 
 
 class Run:
-    """One engine, whose working set and Gram serve every target and alpha."""
+    """One design, whose working set, Gram or decomposition serves every target and alpha.
 
-    def __init__(self, problem: Problem, team: Team) -> None:
-        self._problem = problem
-        self.design = problem.design(team)
-        penalty = problem.penalty_kernel(problem.penalty, self.design)
-        self._solver = Solver(self.design, penalty, problem.tol, problem.max_iter)
-        self._target = 0
+    `make_design` builds one afresh, if not as the problem itself does.
+    """
 
-    def _turn_to(self, target: int, alpha: float, init: Floats | None = None) -> None:
+    def __init__(
+        self, problem: Problem, team: Team, make_design: Callable[[], LocalDesign] | None = None
+    ) -> None:
+        self.problem, self.team = problem, team
+        self.make_design = make_design or (lambda: problem.design(team))
+        self.design = self.make_design()
+        self.decomposition: Decomposition | None = None
+        self._solver: Solver | None = None
+        self._is_fresh, self._target = True, 0
+        self._last: dict[int, Solutions] = {}
+
+    def _engine(self) -> Solver:
+        if self._solver is None:
+            if not self._is_fresh:
+                self.design, self._target = self.make_design(), 0
+            problem, self._is_fresh = self.problem, False
+            penalty = problem.penalty_kernel(problem.penalty, self.design)
+            self._solver = Solver(self.design, penalty, problem.tol, problem.max_iter)
+        return self._solver
+
+    def _turn_to(self, target: int, alpha: float, init: Floats | None = None) -> Solver:
+        solver = self._engine()
         if target != self._target:
-            self.design.set_target(self._problem.targets[target])
-            self._problem.check_target(self.design, target)
+            self.design.set_target(self.problem.targets[target])
+            self.problem.check_target(self.design, target)
+            if init is None and target in self._last:
+                init = self._last[target].coefs()[[-1]].toarray()[0]
         if target != self._target or init is not None:
-            self._solver.restart(alpha, init)
+            solver.restart(alpha, init)
         self._target = target
+        return solver
 
     def alpha_max(self) -> float:
         """The least alpha that gives the null model for every target."""
-        problem, most = self._problem, 0.0
+        problem, most = self.problem, 0.0
+        if problem.matrix is not None:
+            return Run(problem.with_diagonal_matrix(), self.team, self.make_design).alpha_max()
+        self._engine()
         penalty = problem.penalty_kernel(problem.penalty._for_grid(), self.design)
         for target in range(len(problem.targets)):
-            self._turn_to(target, math.inf)
-            most = max(most, self._solver.alpha_max(penalty))
+            most = max(most, self._turn_to(target, math.inf).alpha_max(penalty))
         return most
 
-    def follow(
-        self, target: int, alphas: list[float], init: Floats | None = None
-    ) -> Iterator[Point]:
-        """Solve for one target at each alpha in turn."""
-        problem = self._problem
-        self._turn_to(target, alphas[0], init)
-        problem.check_faint_features(self.design, alphas[-1])
-        horizon = len(alphas) * (len(problem.targets) - target)
-        for alpha in alphas:
-            horizon -= 1
-            point = Point(*self._solver.solve(alpha, min(horizon, 10**6)))
+    def solve(
+        self,
+        alphas: Floats,
+        inits: list[Any] | None = None,
+        most_features: int | None = None,
+        planned: Floats | None = None,
+    ) -> Solutions:
+        """Solve at falling `alphas`: a column for all targets, or one for each.
+
+        It may stop after an alpha that chooses more than `most_features`. `planned` is the whole
+        grid of a path, if these are a run of it; its solutions have degrees of freedom.
+        """
+        problem, least = self.problem, float(alphas.min())
+        problem.check_faint_features(self.design, least)
+        if self.decomposition or self.suits_decomposition(alphas if planned is None else planned):
+            return self._by_decomposition(alphas, planned)
+        n_positive = len(alphas) if least or problem.bounds else int(alphas.all(axis=1).sum())
+        if n_positive == len(alphas):
+            return self._by_engine(alphas, inits, most_features, planned)
+        parts = []
+        if n_positive:
+            parts.append(self._by_engine(alphas[:n_positive], inits, most_features, planned))
+            if len(parts[0].records) < n_positive:
+                return parts[0]
+        zeros = alphas[n_positive:]
+        if not zeros.any() and is_direct(problem.X, zeros, len(problem.targets)):
+            parts.append(self._by_decomposition(zeros, None if planned is None else zeros))
+        else:
+            inits = least_norm_start(self._ridge_data(), problem.n_features)
+            parts.append(self._by_engine(zeros, inits, most_features, planned))
+        return Solutions.stack(parts, 0)
+
+    def suits_decomposition(self, alphas: Floats) -> bool:
+        problem, n_targets = self.problem, len(self.problem.targets)
+        if problem.matrix is not None:
+            return True
+        if problem.bounds or not problem.penalty._is_quadratic():
+            return False
+        n, p = problem.n_rows, problem.n_features
+        if alphas.size * n_targets == 1 and alphas.item() and n >= p and n * p * p < _TINY_GRAM:
+            return False
+        return is_direct(problem.X, alphas, n_targets)
+
+    def decompose(self, alphas: Floats, needs_spectrum: bool) -> Decomposition:
+        """Commit the run to a decomposition that suits these alphas."""
+        if self.decomposition is None:
+            self.decomposition = Decomposition(self._ridge_data(), alphas, needs_spectrum)
+        return self.decomposition
+
+    def _ridge_data(self) -> Any:
+        # That takes the design from the engine.
+        self._solver, self._is_fresh = None, False
+        return ridge_data(self.problem, self.design, self.team)
+
+    def _by_decomposition(self, alphas: Floats, planned: Floats | None) -> Solutions:
+        decomposition = self.decompose(alphas if planned is None else planned, planned is not None)
+        return solve_directly(self.problem, decomposition, alphas, Run)
+
+    def _by_engine(
+        self, alphas: Floats, inits: Any, most_features: int | None, planned: Floats | None
+    ) -> Solutions:
+        problem, n_targets, traces = self.problem, len(self.problem.targets), []
+        most = problem.n_features if most_features is None else min(most_features, 2**31 - 1)
+        n_later = 0 if planned is None else int((planned < alphas[-1, 0]).sum())
+        for target in range(n_targets):
+            own = alphas[:, target % alphas.shape[1]]
+            solver = self._turn_to(target, own[0], inits and inits[target])
+            n_to_come = len(own) * (n_targets - target - 1) + n_later
+            records, values, features, starts = solver.follow(own, n_to_come, most)
             if problem.bounds and problem.standardize:
-                # Undoing the scale can round a coefficient past its bound.
-                lower, upper = (side[point.features] for side in problem.bounds)
-                point.values.clip(lower, upper, out=point.values)
-            yield point
+                snap_to_bounds(values, features, problem.bounds)
+            trace = Solutions(records[:, None], values, features, starts, problem.n_features)
+            self._last[target], alphas = trace, alphas[: len(records)]
+            traces.append(trace)
+        return Solutions.stack([trace.head(len(alphas)) for trace in traces], 1)
+
+    def cached_gram(self, features: Indices) -> Floats | None:
+        return self._solver.cached_gram(features) if self._solver else None
 
 
-def solve_targets(problem: Problem, alpha: Any, init: Any = None) -> tuple[Floats, list[Point]]:
-    """The coefficients at one alpha, a row for each target, and each target's solution."""
-    alpha = check.check_number("alpha", alpha)
-    starts = _as_starts("init", init, problem)
-    coef = np.zeros((len(problem.targets), problem.n_features))
-    points: list[Point] = []
-    with problem.threads as team, Progress(problem.progress, len(coef), team) as progress:
-        run = Run(problem, team)
-        for target, start in enumerate(starts):
-            (point,) = run.follow(target, [alpha], start)
-            coef[target].put(point.features, point.values)
-            points.append(point)
-            progress.advance(1)
-    _warn_if_short(problem, [alpha], [points])
-    return coef, points
-
-
-def solve_grid(
-    problem: Problem, alphas: Any, eps: Any, max_features: Any, init: Any = None
-) -> tuple[Floats, list[list[Point]]]:
-    """The alphas reached, and at each one every target's solution."""
-    if eps is None:
-        eps = 1e-2 if _effective_rows(problem) < problem.n_features else 1e-4
-    if not check.check_number("eps", eps, most=1):
-        raise ValueError("eps must be positive, not 0")
-    if max_features is not None:
-        max_features = check.check_count("max_features", max_features, least=0)
-    grid = None if np.isscalar(alphas) else check.as_alphas(alphas)
-    n_alphas = check.check_count("alphas", alphas) if grid is None else len(grid)
-    starts = _as_starts("coef_init", init, problem)
-    n_points = n_alphas * len(starts)
-    check_memory(_BYTES_PER_POINT * n_points, f"a path of {n_alphas:,} alphas")
-    with problem.threads as team, Progress(problem.progress, n_points, team) as progress:
-        run = Run(problem, team)
-        if grid is None:
-            # If no feature can help at all, any alpha gives the null model.
-            grid = (run.alpha_max() or 1.0) * float(eps) ** np.linspace(0, 1, n_alphas)
-        points: list[list[Point]] = [[] for _ in grid]
-        for target, start in enumerate(starts):
-            for i, point in enumerate(run.follow(target, grid[: len(points)].tolist(), start)):
-                points[i].append(point)
-                progress.advance(1)
-                if max_features is not None and _count_features(points[i]) > max_features:
-                    if not i:
-                        raise ValueError(
-                            f"max_features is {max_features}, but even the largest alpha keeps more"
-                        )
-                    del points[i:]
-                    break
-    grid = grid[: len(points)]
-    _warn_if_short(problem, grid, points)
-    return grid, points
-
-
-def _effective_rows(problem: Problem) -> int:
-    return problem.n_rows if problem.weights is None else int(np.count_nonzero(problem.weights))
-
-
-def _count_features(points: list[Point]) -> int:
-    return len(np.unique(np.concatenate([point.features for point in points])))
-
-
-def _as_starts(name: str, init: Any, problem: Problem) -> list[Any]:
-    """A starting point, or None, for each target."""
-    if init is None:
-        return [None] * len(problem.targets)
-    coef = check.as_floats(name, getattr(init, "coef", init))
-    shape = *problem.output_shape, problem.n_features
-    if np.atleast_2d(coef).shape != (len(problem.targets), problem.n_features):
-        raise ValueError(f"{name} has shape {coef.shape}, but the coefficients have shape {shape}")
-    check.check_finite(name, coef)
-    return list(np.atleast_2d(coef))
-
-
-def _warn_if_short(problem: Problem, alphas: Any, points: list[list[Point]]) -> None:
-    short = [(i, point) for i, row in enumerate(points) for point in row if point.status]
-    if not short:
-        return
-    from sklearn.exceptions import ConvergenceWarning
-
-    i, point = short[0]
-    reason = (
-        f"max_iter={problem.max_iter} was reached; raise it"
-        if point.status == Status.OUT_OF_ITERATIONS
-        else "rounding error allows no further progress; raise tol or alpha, standardize, drop "
-        "nearly dependent columns, or centre data whose mean dwarfs its spread"
-    )
-    others = f" ({len(short) - 1} more fits also stopped short)" if len(short) > 1 else ""
-    warnings.warn(
-        f"the fit at alpha={alphas[i]:.4g} did not converge: its gap is {point.gap:.3g}, above "
-        f"tol * objective = {problem.tol * point.objective:.3g}, and {reason}{others}",
-        ConvergenceWarning,
-        stacklevel=4,
-    )
+def snap_to_bounds(values: Floats, features: Indices, bounds: tuple[Floats, Floats]) -> None:
+    """Undoing a column's scale can round a coefficient off its bound."""
+    for side in bounds:
+        ends = side[features]
+        np.copyto(values, ends, where=np.abs(values - ends) <= 1e-15 * np.abs(values))

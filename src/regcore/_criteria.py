@@ -1,0 +1,48 @@
+"""Information criteria for squared loss, from the residuals and the degrees of freedom."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import gammaln
+
+from regcore._validation import Floats, check_number
+
+if TYPE_CHECKING:
+    from regcore._results import Path
+
+NAMES = "gcv", "aic", "bic", "ebic"
+
+
+def criterion(
+    path: "Path", name: str, noise_variance: float | None, gamma: float, n: float
+) -> Floats:
+    """As `Path.criterion`."""
+    if name not in NAMES:
+        raise ValueError(f"the criterion must be {', '.join(map(repr, NAMES))}, not {name!r}")
+    if not 1 + 1e-9 < n < np.inf:
+        raise ValueError(
+            f"criteria need more than one observation, and n is {n:g}. It is the sum of the "
+            "weights, unless you pass n"
+        )
+    gamma = check_number("gamma", gamma, most=1)
+    mean_squares, df = 2 * path.losses, path.df
+    n_parameters = df + path.fit_intercept
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if name == "gcv":
+            scores = mean_squares / (1 - n_parameters / n) ** 2
+        elif noise_variance is None:
+            scores = n * (np.log(2 * np.pi * mean_squares) + 1)
+        elif variance := check_number("noise_variance", noise_variance):
+            scores = n * (np.log(2 * np.pi * variance) + mean_squares / variance)
+        else:
+            raise ValueError("noise_variance must be positive, not 0")
+    if name == "gcv" or noise_variance is None:
+        # With no residual degrees of freedom, the residuals say nothing of the noise.
+        scores[n_parameters >= n * (1 - 1e-12)] = np.inf
+    if name != "gcv":
+        scores += (n_parameters + (noise_variance is None)) * (2 if name == "aic" else np.log(n))
+    if name == "ebic":
+        p = path.n_features
+        scores += 2 * gamma * (gammaln(p + 1) - gammaln(df + 1) - gammaln(p - df + 1))
+    totals: Floats = scores.reshape(len(path), -1).sum(axis=1)
+    return totals

@@ -1,0 +1,7 @@
+"""Ridge and least squares by one decomposition, which serves every alpha and target."""
+
+from regcore._ridge._data import RidgeData
+from regcore._ridge._rank import stiffness_axes
+from regcore._ridge._solver import Decomposition, is_direct
+
+__all__ = ["Decomposition", "RidgeData", "is_direct", "stiffness_axes"]

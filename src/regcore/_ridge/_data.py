@@ -1,0 +1,107 @@
+"""A ridge problem in the design's units, and the certificate of its solutions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from regcore._columns import Columns
+from regcore._threads import shared_product
+from regcore._validation import Floats
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass
+class Answers:
+    """A solution for each of some cases: pairs of an alpha and a target."""
+
+    w: Floats
+    intercepts: Floats
+    objectives: Floats
+    losses: Floats
+    gaps: Floats
+
+    def put(self, cases: Any, others: "Answers") -> None:
+        for name, values in vars(others).items():
+            getattr(self, name)[cases] = values
+
+
+@dataclass(frozen=True)
+class RidgeData:
+    """Minimise sum_i weights_i (y_i - z_i.w - b)^2 / 2 + alpha w'Qw / 2, for each target y.
+
+    Attributes:
+        stiffness: Q, or its diagonal.
+        targets: As given; `centred_targets` has a row for each, less its entry of `means`.
+        first_pull: Z' diag(weights) y for the first target, which the design has already.
+    """
+
+    columns: Columns
+    stiffness: Floats
+    targets: list[Floats]
+    centred_targets: Floats
+    means: Floats
+    null_losses: Floats
+    first_pull: Floats
+    fit_intercept: bool
+    tol: float
+
+    @cached_property
+    def gram(self) -> Floats:
+        return self.columns.gram()
+
+    @cached_property
+    def pulls(self) -> Floats:
+        """Minus the loss's gradient at zero, for each target."""
+        if len(self.targets) == 1:
+            return self.first_pull[None]
+        return self.columns.transposed_times(self.centred_targets * self.columns.weights)
+
+    def stiffened(self, w: Floats) -> Floats:
+        """w @ Q."""
+        if self.stiffness.ndim == 1:
+            return w * self.stiffness
+        return shared_product(w.astype(np.float64, copy=False), self.stiffness, self.columns.team)
+
+    def intercepts(self, w: Floats, targets: Any, lifts: Any = 0.0) -> Floats:
+        """`lifts` is the mean of the residuals, which rounding keeps from being zero."""
+        centres = self.columns.centres.astype(w.dtype) / self.columns.scales
+        intercepts: Floats = self.means[targets] - w @ centres + lifts
+        return intercepts.astype(np.float64, copy=False)
+
+    def goals(self, objectives: Floats, targets: Any) -> Floats:
+        """The gaps that count as converged."""
+        floors = 16 * self.columns.design.rounding * self.null_losses[targets]
+        return np.maximum(self.tol * objectives, floors)
+
+    def lengths(self, w: Floats) -> Floats:
+        """The size of each row of coefficients, in units of the linear predictor."""
+        return weighted_lengths(w, self.columns.norms)
+
+    def allowance(
+        self, w: Floats, targets: Any, objectives: Floats, precision: Any = np.float64
+    ) -> Floats:
+        """For rounding in the objective, if residuals were found from the data in `precision`."""
+        unit, columns = self.columns.design.rounding, self.columns
+        error = unit * self.lengths(w)
+        finer = float(np.finfo(precision).eps) / EPSILON
+        means = self.means[targets] * (self.null_losses[targets] > 0)
+        intercept_error = EPSILON * (
+            np.abs(means) + weighted_lengths(w, columns.centres / columns.scales)
+        )
+        allowance: Floats = error * (finer * np.sqrt(2 * objectives) + 64 * error)
+        return allowance + 8 * unit * objectives + intercept_error**2
+
+
+def weighted_lengths(rows: Floats, factors: Floats) -> Floats:
+    """The length of each row times `factors`."""
+    scaled = rows * factors
+    lengths: Floats = np.sqrt(row_dots(scaled, scaled))
+    return lengths
+
+
+def row_dots(left: Floats, right: Floats) -> Floats:
+    dots: Floats = np.matmul(left[:, None], right[:, :, None])[:, 0, 0]
+    return dots.astype(np.float64, copy=False)

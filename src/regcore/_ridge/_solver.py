@@ -1,0 +1,153 @@
+"""Choose a decomposition by the data's shape and conditioning, and solve with it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regcore._ledger import Kernel, Status, record_type
+from regcore._matrix import Matrix, check_memory
+from regcore._ridge._data import Answers, RidgeData
+from regcore._ridge._forms import Dual, Primal
+from regcore._ridge._leave_out import LeaveOut, Modes
+from regcore._ridge._pencil import SPECTRUM_IN_FACTORS, Spectrum, cholesky, joint_spectrum
+from regcore._ridge._rank import exact_spectrum
+from regcore._validation import Floats
+
+# The largest side that is decomposed by choice, and the largest that 32-bit LAPACK can take.
+_LARGEST_CHOSEN, _LARGEST_SIDE = 8192, 32_000
+# Refinement repairs a solution with this relative error. Nothing refines a leverage.
+_REPAIRABLE_ERROR, _NEGLIGIBLE_ERROR = 1e-4, 1e-7
+# Conjugate gradients take about this many passes over X from a cold start, and from a warm one.
+_COLD_PASSES, _WARM_PASSES = 100, 30
+
+
+def is_direct(X: Matrix, alphas: Floats, n_targets: int) -> bool:
+    """Whether a decomposition beats iteration. The costs are nanoseconds, as in _cost.pxd."""
+    side, length = sorted(X.shape)
+    if isinstance(X, np.ndarray) or side > _LARGEST_CHOSEN:
+        return side <= _LARGEST_CHOSEN
+    if not alphas.all():
+        # Only a decomposition reveals the rank.
+        return side <= _LARGEST_CHOSEN // 2
+    n_factors = 1 if alphas.min() == alphas.max() else SPECTRUM_IN_FACTORS
+    direct = X.nnz * min(X.nnz / length, side / 30) + n_factors * side**3 / 180 + 10 * side**2
+    passes = n_targets * (_COLD_PASSES + _WARM_PASSES * (len(alphas) - 1))
+    return bool(direct < max(passes * (X.nnz + length) / 2, 2e6))
+
+
+class Decomposition:
+    """Solves at any of `alphas`, for any target.
+
+    The smaller Gram is tried first. Alphas at which it is too ill-conditioned go to a factor of
+    the columns themselves. A spectrum, which one alpha does not need, gives the degrees of freedom
+    and leverages too.
+    """
+
+    def __init__(self, data: RidgeData, alphas: Floats, needs_spectrum: bool) -> None:
+        self.data, self._alphas, columns = data, alphas, data.columns
+        n_rows = np.count_nonzero(columns.weights)
+        self._is_wide = data.stiffness.ndim == 1 and columns.size >= max(n_rows, columns.n_rows / 2)
+        side = columns.n_rows if self._is_wide else columns.size
+        what = f"a decomposition of {columns.n_rows:,} rows by {columns.size:,} features"
+        if side > _LARGEST_SIDE:
+            raise ValueError(f"this needs {what}, and one side may be at most {_LARGEST_SIDE:,}")
+        check_memory(40 * side * side, what)
+        is_one = not needs_spectrum and alphas.min() == alphas.max()
+        self._only_alpha = float(alphas.flat[0]) if is_one else None
+
+    @cached_property
+    def _by_gram(self) -> Primal | Dual | None:
+        data, alpha, team = self.data, self._only_alpha, self.data.columns.team
+        if self._is_wide:
+            form = Dual(data, alpha)
+            return None if form.inverse is None else form
+        if alpha is None:
+            inverse: Any = joint_spectrum(data.gram, data.stiffness, self._alphas, team)
+        else:
+            inverse = cholesky(data.gram, data.stiffness, alpha, team)
+        return None if inverse is None else Primal(data, inverse, Kernel.FULL_GRAM)
+
+    @cached_property
+    def _by_rank(self) -> Primal:
+        return Primal(self.data, exact_spectrum(self.data), Kernel.QR)
+
+    def _assign(self, alphas: Floats, most_error: float) -> Iterator[tuple[Primal | Dual, Any]]:
+        """Each form, and the positions of the alphas that it suits."""
+        form, is_left = self._by_gram, np.ones(len(alphas), bool)
+        if form is not None:
+            is_left = ~(form.inverse.errors(alphas) <= most_error)
+            if not is_left.all():
+                yield form, np.flatnonzero(~is_left)
+        if is_left.any():
+            yield self._by_rank, np.flatnonzero(is_left)
+
+    def solve(self, alphas: Floats, targets: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+        """A record and the coefficients, in the design's units, for each alpha and its target."""
+        records, answers = np.empty(len(alphas), record_type), None
+        for form, cases in self._assign(alphas, _REPAIRABLE_ERROR):
+            some = form.solve(alphas[cases], targets[cases])
+            if len(cases) == len(alphas):
+                answers = some
+            else:
+                shape = len(alphas), self.data.columns.size
+                answers = answers or Answers(np.empty(shape), *np.empty((4, len(alphas))))
+                answers.put(cases, some)
+            df: Any = np.nan
+            if isinstance(form.inverse, Spectrum):
+                df = form.n_projected + form.inverse.degrees_of_freedom(alphas[cases])
+            records["df"][cases], records["method"][cases] = df, form.kernel
+        assert answers is not None
+        records["intercept"], records["objective"] = answers.intercepts, answers.objectives
+        records["loss"], records["gap"], records["n_iter"] = answers.losses, answers.gaps, 1
+        is_done = answers.gaps <= self.data.goals(answers.objectives, targets)
+        records["status"] = np.where(is_done, Status.CONVERGED, Status.STALLED)
+        self.data.columns.team.n_solved += len(alphas)
+        return records, answers.w
+
+    def leave_one_out(self, alphas: Floats, summed: bool, keep: bool) -> tuple[Floats, Any]:
+        """The weighted mean of squared left-out residuals, by (alpha, target); and the residuals.
+
+        Those are (rows, alphas, targets), or None unless `keep`. They are NaN on rows of zero
+        weight, and on a row that unpenalised features fit exactly. `summed` is as in `LeaveOut`.
+        """
+        shape = self.data.columns.n_rows, len(alphas), len(self.data.targets)
+        if keep:
+            check_memory(8 * int(np.prod(shape)), "keeping every left-out residual")
+        errors, kept = np.empty(shape[1:]), np.full(shape, np.nan) if keep else None
+        for form, cases in self._assign(alphas, _NEGLIGIBLE_ERROR):
+            if not self._leave_out_by(form, alphas, cases, summed, errors, kept):
+                self._leave_out_by(self._by_rank, alphas, cases, summed, errors, kept)
+        return errors, kept
+
+    def _leave_out_by(
+        self, form: Primal | Dual, alphas: Floats, cases: Any, summed: bool, out: Floats, kept: Any
+    ) -> bool:
+        """Return whether the leverages were far enough from 1 for the form's precision."""
+        assert isinstance(form.inverse, Spectrum)
+        weights = self.data.columns.weights
+        leave_out = LeaveOut(form.inverse, alphas[cases], weights, summed)
+        chosen = slice(None) if len(cases) == len(alphas) else cases
+
+        def add_up(run: Modes) -> Floats:
+            errors = np.empty((len(cases), out.shape[1]))
+            for targets, residuals in leave_out(run):
+                if kept is not None:
+                    block = kept[run.rows]
+                    block[:, chosen, targets] = residuals
+                    kept[run.rows] = block
+                residuals *= residuals
+                errors[:, targets] = np.tensordot(weights[run.rows], residuals, 1)
+            return errors
+
+        out[cases] = sum(form.map_modes(add_up))
+        error = form.inverse.errors(alphas[cases]).max()
+        return form.knows_rank or error <= 10 * _NEGLIGIBLE_ERROR * leave_out.least_room
+
+    def spectrum(self) -> tuple[Primal | Dual, Spectrum]:
+        """The form that is accurate at all the alphas, and its spectrum."""
+        *_, (form, _) = self._assign(self._alphas.ravel(), _NEGLIGIBLE_ERROR)
+        assert isinstance(form.inverse, Spectrum)
+        return form, form.inverse

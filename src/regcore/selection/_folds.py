@@ -1,0 +1,102 @@
+"""From `cv` to a list of folds."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regcore._validation import check_count
+from regcore.solvers._problem import Problem
+
+
+class Fold(NamedTuple):
+    """Row numbers. `train` is None if it is every row that is not in `test`, once each."""
+
+    train: NDArray[np.intp] | None
+    test: NDArray[np.intp]
+
+    def train_counts(self, n_rows: int) -> NDArray[Any]:
+        if self.train is not None:
+            return np.bincount(self.train, minlength=n_rows)
+        counts = np.ones(n_rows, np.intp)
+        counts[self.test] = 0
+        return counts
+
+
+def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
+    n_rows = problem.n_rows
+    if groups is not None and np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows")
+    if isinstance(cv, Integral):
+        count = check_count("cv", cv, least=2)
+        if count > n_rows:
+            raise ValueError(f"cv asks for {count} folds, but X has only n_samples={n_rows} rows")
+        if groups is None:
+            # The folds of a shuffled KFold, without the second that importing it takes.
+            order = _random(random_state).permutation(n_rows)
+            return _checked(problem, [Fold(None, np.sort(t)) for t in np.array_split(order, count)])
+        from sklearn.model_selection import GroupKFold
+
+        cv = GroupKFold(count, shuffle=True, random_state=_random(random_state))
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        y = problem.y.reshape(n_rows, *problem.output_shape)
+        cv = cv.split(problem.X, y, **({} if groups is None else {"groups": groups}))
+    elif isinstance(cv, str) or not isinstance(cv, Iterable):
+        error = ValueError if isinstance(cv, str) else TypeError
+        raise error(
+            f"cv must be a number of folds, a splitter, (train, test) pairs or 'loo', not {cv!r}"
+        )
+    elif groups is not None:
+        raise ValueError("groups has no effect on (train, test) pairs: pass a group splitter")
+    return _checked(problem, [_as_fold(pair, k, n_rows) for k, pair in enumerate(cv)])
+
+
+def _random(random_state: Any) -> np.random.RandomState:
+    if isinstance(random_state, np.random.RandomState):
+        return random_state
+    if isinstance(random_state, np.random.Generator):
+        return np.random.RandomState(random_state.bit_generator)
+    seed = None if random_state is None else check_count("random_state", random_state, least=0)
+    return np.random.RandomState(seed)
+
+
+def _as_fold(pair: Any, index: int, n_rows: int) -> Fold:
+    try:
+        train, test = (_as_rows(rows, n_rows) for rows in pair)
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(
+            f"fold {index} of cv is not a (train, test) pair of row numbers or masks: {error}"
+        ) from None
+    if len(train) + len(test) == n_rows:
+        is_covered = np.zeros(n_rows, bool)
+        is_covered[train] = is_covered[test] = True
+        if is_covered.all():
+            return Fold(None, test)
+    return Fold(train, test)
+
+
+def _as_rows(rows: Any, n_rows: int) -> NDArray[np.intp]:
+    given = np.asarray(rows)
+    if given.ndim != 1:
+        raise ValueError(f"one has shape {given.shape}")
+    return np.arange(n_rows)[given if len(given) else slice(0)]
+
+
+def _checked(problem: Problem, folds: list[Fold]) -> list[Fold]:
+    weights = problem.weights
+    for index, fold in enumerate(folds):
+        if weights is not None:
+            has_rows = fold.train_counts(problem.n_rows) @ weights > 0
+        else:
+            has_rows = len(fold.test) < problem.n_rows if fold.train is None else len(fold.train)
+        if not has_rows:
+            raise ValueError(f"fold {index} of cv has no training rows of nonzero sample_weight")
+    if not any(is_scored(problem, fold) for fold in folds):
+        raise ValueError("cv has no fold with test rows of nonzero sample_weight")
+    return folds
+
+
+def is_scored(problem: Problem, fold: Fold) -> bool:
+    return bool(len(fold.test) if problem.weights is None else problem.weights[fold.test].any())

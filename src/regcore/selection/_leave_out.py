@@ -1,0 +1,73 @@
+"""Leave-one-out without a refit for each row."""
+
+import numpy as np
+
+from regcore._matrix import check_memory
+from regcore._team import Team
+from regcore._validation import Floats
+from regcore.selection._folds import Fold
+from regcore.selection._leverages import approximate_residuals
+from regcore.selection._search import Track
+from regcore.solvers._drive import Grid
+from regcore.solvers._problem import Problem
+from regcore.solvers._run import Run
+from regcore.solvers._scoring import HeldOut, Judge
+from regcore.solvers._solutions import Solutions
+
+
+def leave_one_out(
+    problem: Problem, grid: Grid, judge: Judge, team: Team, keep_predictions: bool
+) -> Track:
+    """Each row is a fold. A scorer, which may need many rows, is given all as a single fold."""
+    check_leave_one_out(problem)
+    check_memory(48 * problem.n_rows * grid.n_solves, "cv='loo'")
+    run = Run(problem, team)
+    alphas = grid.alphas(run)
+    is_exact = problem.penalty._is_quadratic() and not problem.bounds
+    if is_exact:
+        run.decompose(alphas, needs_spectrum=True)
+    alphas, solutions = grid.solve(run, alphas=alphas)
+    if is_exact:
+        residuals = run.decompose(alphas, True).leave_one_out(alphas, summed=False, keep=True)[1]
+    else:
+        residuals = approximate_residuals(run, alphas, solutions)
+    fill_gaps(run, alphas, solutions, residuals, summed=False)
+    predictions = np.subtract(problem.y[:, None], residuals, out=residuals)
+    if judge.scorer is None:
+        losses = problem.loss._held_out(problem.y[:, None], predictions)
+        scores = (losses.sum(axis=2) if problem.output_shape else losses[:, :, 0]).T
+        scores[np.isnan(scores)] = np.inf
+    else:
+        is_defined = ~np.isnan(predictions).any(axis=(0, 2))
+        scores = judge.score(HeldOut(problem), solutions, np.nan_to_num(predictions))
+        scores = np.where(is_defined, scores, np.inf)[:, None]
+    kept = predictions[None] if keep_predictions else None
+    return Track(run, alphas, solutions, None, scores[None], kept)
+
+
+def check_leave_one_out(problem: Problem) -> None:
+    if problem.n_counted_rows < 2 or (problem.weights is not None and problem.weights.max() == 1):
+        raise ValueError(
+            "leave-one-out needs two rows of nonzero sample_weight, but X has in effect 1 sample"
+        )
+    if problem.matrix is not None and problem.bounds:
+        raise ValueError("cv='loo' cannot take both bounds and a penalty matrix: use folds")
+
+
+def fill_gaps(
+    run: Run, alphas: Floats, solutions: Solutions, residuals: Floats, summed: bool
+) -> None:
+    """Set the residuals of the rows whose leverage says nothing.
+
+    A row of zero weight is left out already. One that is fitted exactly at every alpha, as by an
+    unpenalised indicator of its own, is refitted without.
+    """
+    problem = run.problem
+    if problem.weights is not None and len(rows := np.flatnonzero(problem.weights == 0)):
+        residuals[rows] = problem.y[rows, None] - HeldOut(problem, rows).predict(solutions)
+    for row in np.flatnonzero(np.isnan(residuals[:, 0]).any(axis=1)):
+        fold = Fold(None, np.array([row]))
+        rest = problem.with_counts(fold.train_counts(problem.n_rows))
+        own = alphas * (problem.total_weight / rest.total_weight) ** summed
+        refitted = Run(rest, run.team).solve(own[:, None])
+        residuals[row] = problem.y[row] - HeldOut(problem, fold.test).predict(refitted)[0]

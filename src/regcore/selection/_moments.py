@@ -1,0 +1,128 @@
+"""One pass over a tall matrix gives every fold its Gram, and its held-out squared error.
+
+Rows that all folds treat alike form a cell. Any training or test set is a sum of cells, so its
+moments come by addition alone. Subtracting a fold from the total would cancel.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regcore._scatter import Scatterer
+from regcore._team import Team
+from regcore._threads import cuts, product_cost
+from regcore._validation import Floats
+from regcore.selection._folds import Fold
+from regcore.solvers._problem import Problem
+from regcore.solvers._solutions import Solutions
+
+# The cells' scatter matrices may take half of X's size, or this many entries.
+_SPARE_ENTRIES, _MOST_CELLS = 2**22, 64
+# A path on the working set alone beats a Gram of more features than this for each fold.
+_FEATURES_PER_FOLD, _MOST_FEATURES = 300, 4096
+# A quadratic form is trusted while it is at least this share of its terms' sizes.
+_LEAST_SHARE = 1e-6
+
+
+def suits_moments(problem: Problem, n_folds: int) -> bool:
+    p, n_targets = problem.n_features, len(problem.targets)
+    needs_all = problem.penalty._is_quadratic() or p <= _FEATURES_PER_FOLD * (n_folds + 1)
+    return (
+        isinstance(problem.X, np.ndarray)
+        and 2 * p <= min(problem.n_counted_rows, 2 * _MOST_FEATURES)
+        and n_targets <= max(p, 16)
+        and needs_all
+        and _most_cells(problem) >= 4
+    )
+
+
+def _most_cells(problem: Problem) -> int:
+    width = problem.n_features + len(problem.targets)
+    return min(_MOST_CELLS, max(problem.X.size // 2, _SPARE_ENTRIES) // width**2)
+
+
+def batches(problem: Problem, folds: list[Fold]) -> Iterator[tuple[range, NDArray[Any]]]:
+    """Runs of folds that make few enough cells between them; and the cell of each row."""
+    n_rows, first = problem.n_rows, 0
+    cells = np.zeros(n_rows, np.uint8)
+    for index, fold in enumerate(folds):
+        finer = _refine(cells, fold, n_rows)
+        if finer.max() >= _most_cells(problem) and index > first:
+            yield range(first, index), cells
+            first, finer = index, _refine(np.zeros(n_rows, np.uint8), fold, n_rows)
+        cells = finer
+    yield range(first, len(folds)), cells
+
+
+def _refine(cells: NDArray[Any], fold: Fold, n_rows: int) -> NDArray[Any]:
+    if fold.train is None:
+        # Only the test rows can move to new cells.
+        touched, moved = np.unique(cells[fold.test], return_inverse=True)
+        keys, count = cells.astype(np.intp), int(cells.max()) + 1
+        keys[fold.test] = count + moved
+        if len(touched) == 1 and len(fold.test) < np.count_nonzero(cells == touched[0]):
+            return keys.astype(np.min_scalar_type(count))
+    else:
+        keys = cells.astype(np.intp)
+        for counts in fold.train_counts(n_rows), np.bincount(fold.test, minlength=n_rows):
+            keys = keys * (counts.max() + 1) + counts
+    numbers = np.cumsum(np.bincount(keys) > 0) - 1
+    renumbered: NDArray[Any] = numbers.astype(np.min_scalar_type(numbers[-1]))[keys]
+    return renumbered
+
+
+class Cells:
+    """The weighted moments of X's columns and then the targets', in each cell."""
+
+    def __init__(self, problem: Problem, cells: NDArray[Any], team: Team) -> None:
+        assert isinstance(problem.X, np.ndarray)
+        X, n_rows, Y = problem.X, problem.n_rows, np.array(problem.targets).T
+        weights = np.full(n_rows, 1 / n_rows) if problem.weights is None else problem.weights
+        rows = np.argsort(cells, kind="stable").astype(np.intc)
+        rows = rows if problem.weights is None else rows[weights[rows] > 0]
+        # Threads take equal runs of the sorted rows, which cuts a few cells in two.
+        runs = cuts(len(rows), len(rows), team)
+        starts = np.union1d(np.flatnonzero(np.diff(cells[rows])) + 1, [run.start for run in runs])
+        self._members, count, width = rows[starts], len(starts), X.shape[1] + Y.shape[1]
+        self._totals, self._scatters = np.zeros(count), np.zeros((count, width, width))
+        self._shifts, self._offsets = np.zeros((2, count, width))
+        ends = np.append(starts, len(rows))
+
+        def add_up(run: slice) -> None:
+            first, stop = np.searchsorted(starts, [run.start, run.stop])
+            sums = self._totals, self._shifts, self._offsets, self._scatters
+            some: Any = (each[first:stop] for each in sums)
+            Scatterer(X, Y, weights).add(rows, ends[first : stop + 1], *some, Team(1, team))
+
+        team.map(add_up, runs, product_cost(n_rows, width, width // 2))
+
+    def moments(self, counts: NDArray[Any] | None = None) -> tuple[Floats, Floats]:
+        """The means and covariance of the rows, each taken `counts` times."""
+        counts = np.ones(len(self._members)) if counts is None else counts[self._members]
+        totals = counts * self._totals
+        total, heaviest = totals.sum(), totals.argmax()
+        means = self._shifts - self._shifts[heaviest] + self._offsets
+        mean = totals @ means / total
+        spread = (means - mean) * np.sqrt(totals / total)[:, None]
+        width, taken = len(mean), np.flatnonzero(counts)
+        span = slice(taken[0], taken[-1] + 1)
+        lower = np.tensordot(counts[span] / total, self._scatters[span], 1)
+        covariance = spread.T @ spread
+        covariance += lower
+        lower.flat[:: width + 1] = 0
+        covariance += lower.T
+        return self._shifts[heaviest] + mean, covariance
+
+
+def mean_squares(moments: tuple[Floats, Floats], solutions: Solutions) -> Floats | None:
+    """Each solution's mean squared error on the rows of these moments; None if it would cancel."""
+    means, covariance = moments
+    n_alphas, n_targets = solutions.records.shape
+    contrasts = np.hstack([solutions.dense(), np.tile(-np.eye(n_targets), (n_alphas, 1))])
+    biases = contrasts @ means + solutions.records["intercept"].ravel()
+    errors: Floats = np.einsum("ij,ij->i", contrasts @ covariance, contrasts) + biases * biases
+    sizes = np.abs(contrasts) @ np.sqrt(covariance.diagonal())
+    is_trusted = (errors >= _LEAST_SHARE * sizes * sizes).all()
+    return errors.reshape(n_alphas, n_targets) if is_trusted else None

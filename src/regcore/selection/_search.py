@@ -1,0 +1,140 @@
+"""Fit every fold along the path of all rows, and score it on its test rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from regcore._matrix import check_memory
+from regcore._team import Team
+from regcore._validation import Floats
+from regcore.selection._folds import Fold, is_scored
+from regcore.selection._moments import Cells, batches, mean_squares, suits_moments
+from regcore.solvers._drive import Grid
+from regcore.solvers._problem import Problem
+from regcore.solvers._relax import blend, refit
+from regcore.solvers._run import Run
+from regcore.solvers._scoring import HeldOut, Judge
+from regcore.solvers._solutions import Solutions
+
+# A path costs at least this many nanoseconds for each alpha and entry of X.
+_COST_PER_ALPHA, _COST_PER_ENTRY = 3e3, 1.0
+
+
+@dataclass
+class Track:
+    """One penalty's fits to all rows, and what the folds have made of it.
+
+    `scores` is by (relax, alpha, fold). `predictions`, if kept, is by (relax, row, alpha, target),
+    and `short` holds the records of any fold that did not converge.
+    """
+
+    run: Run
+    alphas: Floats
+    solutions: Solutions
+    refitted: Solutions | None
+    scores: Floats
+    predictions: Any = None
+    short: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Search:
+    """Cross-validates problems that differ only in penalties with the same centre.
+
+    If `summed`, alpha multiplies the sum of the losses, not their mean, so a fold's is larger.
+    """
+
+    folds: Sequence[Fold]
+    judge: Judge
+    team: Team
+    shares: Sequence[float] = (0.0,)
+    keep_predictions: bool = False
+    summed: bool = False
+
+    def __call__(self, problems: list[Problem], grid: Grid) -> list[Track]:
+        problem, team = problems[0], self.team
+        n_tests, tracks = np.zeros(problem.n_rows), []
+        for indices, cells in self._batches(problem):
+            moments = None if cells is None or tracks else cells.moments()
+            tracks = tracks or [self._follow(each, grid, moments) for each in problems]
+            indices = [k for k in indices if is_scored(problem, self.folds[k])]
+            # Spare threads, if the folds are few, work within each.
+            fit = partial(self._fit, tracks, cells, max(1, team.size // max(1, len(indices))))
+            cost = _COST_PER_ALPHA * grid.n_solves + _COST_PER_ENTRY * problem.X.size
+            for k, guesses in zip(
+                indices, team.map(fit, indices, cost * len(indices)), strict=True
+            ):
+                test = self.folds[k].test
+                for track, guess in zip(tracks, guesses, strict=False):
+                    np.add.at(track.predictions, (slice(None), test), guess)
+                if self.keep_predictions:
+                    np.add.at(n_tests, test, 1)
+        for track in tracks if self.keep_predictions else ():
+            track.predictions /= np.where(n_tests, n_tests, np.nan)[:, None, None]
+        return tracks
+
+    def _batches(self, problem: Problem) -> Iterator[tuple[Sequence[int], Cells | None]]:
+        if not suits_moments(problem, len(self.folds)):
+            yield range(len(self.folds)), None
+            return
+        # This checks the data, as moments cannot.
+        design = problem.design(self.team)
+        for target in range(1, len(problem.targets)):
+            design.set_target(problem.targets[target])
+            problem.check_target(design, target)
+        if design.faint_features:
+            yield range(len(self.folds)), None
+            return
+        for indices, cells in batches(problem, list(self.folds)):
+            yield indices, Cells(problem, cells, self.team)
+
+    def _follow(self, problem: Problem, grid: Grid, moments: Any) -> Track:
+        run = Run(problem, self.team, partial(problem.design, self.team, moments))
+        alphas, solutions = grid.solve(run)
+        refitted = refit(run, solutions) if any(self.shares) else None
+        scores = np.full((len(self.shares), len(alphas), len(self.folds)), np.nan)
+        track = Track(run, alphas, solutions, refitted, scores)
+        if self.keep_predictions:
+            shape = len(self.shares), problem.n_rows, *solutions.records.shape
+            check_memory(16 * int(np.prod(shape)), "keep_predictions")
+            track.predictions = np.zeros(shape)
+        return track
+
+    def _fit(self, tracks: list[Track], cells: Cells | None, size: int, index: int) -> list[Any]:
+        """Score one fold for each track. Return its predictions for each, if those are kept."""
+        fold, n_rows = self.folds[index], tracks[0].run.problem.n_rows
+        counts, guesses, team = fold.train_counts(n_rows), [], Team(size, self.team)
+        moments = None if cells is None else cells.moments(counts)
+        tested = None
+        if cells is not None and self.judge.scorer is None:
+            tested = cells.moments(np.bincount(fold.test, minlength=n_rows))
+        try:
+            for track in tracks:
+                whole, held_out = track.run.problem, HeldOut(track.run.problem, fold.test)
+                problem = whole.with_counts(counts)
+                run = Run(problem, team, partial(problem.design, team, moments, track.run.design))
+                alphas = track.alphas * (whole.total_weight / problem.total_weight) ** self.summed
+                solutions = run.solve(alphas[:, None])
+                refitted = refit(run, solutions) if any(self.shares) else solutions
+                if (records := blend(solutions, refitted, max(self.shares)).records)[
+                    "status"
+                ].any():
+                    track.short.append(records)
+                guess = []
+                for scores, share in zip(track.scores, self.shares, strict=True):
+                    blended = blend(solutions, refitted, share)
+                    errors = None if tested is None else mean_squares(tested, blended)
+                    if errors is None:
+                        scores[:, index] = self.judge.score(held_out, blended)
+                    else:
+                        scores[:, index] = errors.sum(axis=1)
+                    if self.keep_predictions:
+                        guess.append(held_out.predict(blended))
+                guesses += [np.array(guess)] if guess else []
+        finally:
+            team.close()
+        self.team.n_solved += team.n_solved
+        return guesses

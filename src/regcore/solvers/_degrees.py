@@ -1,0 +1,129 @@
+"""Effective degrees of freedom: the trace of the hat matrix, without the intercept."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from regcore._columns import Columns
+from regcore._team import Team
+from regcore._validation import Floats
+from regcore.solvers._faces import Face, RowSystem, face_root, find_faces
+from regcore.solvers._run import Run
+from regcore.solvers._solutions import Solutions
+
+# The trace is exact if the face's features or the rows are no more than this. Otherwise it is
+# estimated from this many random vectors.
+_LARGEST_EXACT, _N_PROBES = 2048, 4
+
+
+def degrees_of_freedom(
+    run: Run, alphas: Floats, solutions: Solutions, refitted: Solutions | None, share: float
+) -> Floats | Callable[[], Floats]:
+    """The degrees of freedom of each solution, or of its blend with its refit.
+
+    Where the solver has not found them they cost more than the fit, and so a function is returned.
+    It keeps a copy of the chosen columns, or their Gram, and not the user's X.
+    """
+    problem = run.problem
+    most = problem.n_counted_rows - problem.fit_intercept
+    df, shape = np.minimum(solutions.records["df"], most), (len(alphas), *problem.output_shape)
+    refit_df = 0 if refitted is None else np.minimum(refitted.records["df"], most)
+    cases = np.flatnonzero(np.isnan(df))
+
+    def blended() -> Floats:
+        total: Floats = (1 - share) * df + share * refit_df
+        return total.reshape(shape)
+
+    if not len(cases):
+        return blended()
+    is_used = np.zeros(problem.n_features, bool)
+    is_used[solutions.features if solutions.features is not None else slice(None)] = True
+    used = np.flatnonzero(is_used).astype(np.intc)
+    gram = run.cached_gram(used) if len(used) <= min(problem.n_rows, _LARGEST_EXACT) else None
+    part = problem.restricted(used, keep_data=gram is None)
+    scales, norms = run.design.scales[used], run.design.norms[used]
+
+    def compute() -> Floats:
+        coefs = sparse.csr_array(solutions.coefs())[cases][:, used]
+        penalty = part.scaled_penalty_kernel(part.penalty, scales, norms)
+        case_alphas = alphas[cases // df.shape[1]]
+        faces = find_faces(coefs, case_alphas, penalty, scales, norms)
+        with part.threads as team:
+            if gram is not None:
+                df.flat[cases] = _traces_by_gram(gram, np.arange(len(used)), faces, team)
+            else:
+                df.flat[cases] = _traces_by_columns(part, faces, case_alphas, team)
+        return blended()
+
+    return compute
+
+
+def _traces_by_gram(gram: Floats, features: Any, faces: list[Face], team: Team) -> list[float]:
+    def trace(face: Face) -> float:
+        root, excess = face_root(gram, np.searchsorted(features, face.features), face.curvatures)
+        return float(len(root) - np.einsum("ij,ij->j", root, root) @ excess)
+
+    return team.map(trace, faces, sum(len(face.features) ** 3 for face in faces) / 50)
+
+
+def _traces_by_columns(problem: Any, faces: list[Face], alphas: Floats, team: Team) -> Floats:
+    design, n_rows, df = problem.design(team), problem.n_rows, np.empty(len(faces))
+
+    def columns_for(cases: Any) -> Columns:
+        features = np.unique(np.concatenate([faces[case].features for case in cases]))
+        return problem.columns(design, features.astype(np.intc), team)  # type: ignore[no-any-return]
+
+    sizes = np.array([len(face.features) for face in faces])
+    by_rows = np.array([face.suits_rows(n_rows) for face in faces]) & (n_rows <= _LARGEST_EXACT)
+    by_gram = ~by_rows & (sizes <= _LARGEST_EXACT)
+    if len(cases := np.flatnonzero(by_gram)):
+        columns, some = columns_for(cases), [faces[case] for case in cases]
+        df[cases] = _traces_by_gram(columns.gram(), columns.features, some, team)
+    if len(cases := np.flatnonzero(by_rows)):
+        system = RowSystem(columns_for(cases), problem.fit_intercept)
+        for case in cases:
+            root = system.move_to(faces[case], alphas[case])[0]
+            df[case] = n_rows - problem.fit_intercept - np.vdot(root, root)
+    if len(cases := np.flatnonzero(~by_rows & ~by_gram)):
+        df[cases] = _estimate_traces(columns_for(cases), [faces[case] for case in cases])
+    return df
+
+
+def _estimate_traces(columns: Columns, faces: list[Face]) -> list[float]:
+    """Hutchinson's estimate, whose variance is at most 2 df / probes.
+
+    Each quadratic form is the maximum of a concave problem, which conjugate gradients climb from
+    the last face's maximiser until a step gains next to nothing.
+    """
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_N_PROBES, columns.n_rows))
+    pulls = columns.transposed_times(signs * columns.roots)
+    w, traces = np.zeros_like(pulls), []
+    for face in faces:
+        positions = np.searchsorted(columns.features, face.features)
+        curvatures, inverse_diagonal = np.zeros((2, columns.size))
+        curvatures[positions] = face.curvatures
+        inverse_diagonal[positions] = 1 / (columns.norms[positions] ** 2 + face.curvatures)
+
+        def product(x: Floats, curvatures: Floats = curvatures) -> Floats:
+            return columns.transposed_times(columns.times(x) * columns.weights) + curvatures * x
+
+        w *= inverse_diagonal != 0
+        residual = pulls - product(w)
+        value, search, last_energy = np.vdot(w, pulls + residual), np.zeros_like(w), np.inf
+        for _ in range(1000):
+            descent = residual * inverse_diagonal
+            energy = np.vdot(residual, descent)
+            if not energy:
+                break
+            search = descent + energy / last_energy * search
+            image = product(search)
+            length, last_energy = energy / np.vdot(search, image), energy
+            w += length * search
+            residual -= length * image
+            value += length * energy
+            if length * energy < 1e-4 * value:
+                break
+        traces.append(float(value) / _N_PROBES)
+    return traces

@@ -1,0 +1,150 @@
+"""From a validated problem to its solutions: at one alpha, or along a grid."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regcore import _validation as check
+from regcore._matrix import check_memory
+from regcore._progress import Progress
+from regcore._results import Path, lowest
+from regcore._validation import Floats
+from regcore.solvers._degrees import degrees_of_freedom
+from regcore.solvers._problem import Problem
+from regcore.solvers._relax import blend
+from regcore.solvers._run import Run
+from regcore.solvers._scoring import HeldOut, Judge
+from regcore.solvers._solutions import METHODS, Solutions, warn_if_short
+
+# What a path keeps for each point, beside its nonzeros.
+_BYTES_PER_POINT = 600
+
+
+def solve_targets(problem: Problem, alphas: Floats, init: Any = None) -> Solutions:
+    """Solve at one alpha, or at one for each target, given as a single row."""
+    inits = as_inits("init", init, problem)
+    with problem.threads as team, Progress(problem.progress, len(problem.targets), team):
+        solutions = Run(problem, team).solve(alphas, inits)
+    warn_if_short(problem, alphas, solutions.records)
+    return solutions.absolute(problem)
+
+
+def as_inits(name: str, init: Any, problem: Problem) -> list[Any] | None:
+    """A starting point for each target."""
+    if init is None:
+        return None
+    coef = check.as_floats(name, getattr(init, "coef", init))
+    shape = *problem.output_shape, problem.n_features
+    if np.atleast_2d(coef).shape != (len(problem.targets), problem.n_features):
+        raise ValueError(f"{name} has shape {coef.shape}, but the coefficients have shape {shape}")
+    check.check_finite(name, coef)
+    return list(np.atleast_2d(coef) - (0 if problem.center is None else problem.center))
+
+
+class Grid:
+    """The alphas that a path asks for."""
+
+    def __init__(self, problem: Problem, alphas: Any, eps: Any, max_features: Any) -> None:
+        if eps is None:
+            eps = 1e-2 if problem.n_counted_rows < problem.n_features else 1e-4
+        self._eps = check.check_number("eps", eps, most=1)
+        if not self._eps:
+            raise ValueError("eps must be positive, not 0")
+        self.most_features = None
+        if max_features is not None:
+            self.most_features = check.check_count("max_features", max_features, least=0)
+        self._given = None if np.isscalar(alphas) else check.as_alphas(alphas)
+        self.size = check.check_count("alphas", alphas) if self._given is None else len(self._given)
+        self.n_solves = self.size * len(problem.targets)
+        check_memory(_BYTES_PER_POINT * self.n_solves, f"a path of {self.size:,} alphas")
+
+    def alphas(self, run: Run) -> Floats:
+        if self._given is not None:
+            return self._given
+        # If no feature can help at all, any alpha gives the null model.
+        return (run.alpha_max() or 1.0) * self._eps ** np.linspace(0, 1, self.size)
+
+    def follow(
+        self, run: Run, alphas: Floats, run_of: slice, inits: Any = None
+    ) -> Solutions | None:
+        """Solve at a run of the alphas, as far as `max_features` allows. None if that is nowhere."""
+        solutions = run.solve(alphas[run_of, None], inits, self.most_features, alphas)
+        if self.most_features is None:
+            return solutions
+        is_over = solutions.absolute(run.problem).count_features() > self.most_features
+        if is_over[0] and not run_of.start:
+            raise ValueError(
+                f"max_features is {self.most_features}, but even the largest alpha keeps more"
+            )
+        n_kept = int(is_over.argmax()) if is_over.any() else len(is_over)
+        return solutions.head(n_kept) if n_kept else None
+
+    def solve(
+        self, run: Run, inits: Any = None, alphas: Floats | None = None
+    ) -> tuple[Floats, Solutions]:
+        """The alphas reached, and their solutions. `alphas` may have been found already."""
+        alphas = self.alphas(run) if alphas is None else alphas
+        solutions = self.follow(run, alphas, slice(0, None), inits)
+        assert solutions is not None
+        return alphas[: len(solutions.records)], solutions
+
+
+@dataclass(frozen=True)
+class EarlyStop:
+    """Ends a path once `patience` alphas in a row have not bettered the best held-out score."""
+
+    held_out: HeldOut
+    judge: Judge
+    patience: int
+
+    def solve(self, run: Run, grid: Grid, transform: Any) -> tuple[Floats, Solutions, Floats]:
+        """The alphas, solutions and scores. `transform` gives what is scored for some solutions."""
+        alphas, parts, scores, stop = grid.alphas(run), [], np.empty(0), self.patience + 1
+        while len(scores) < min(stop, len(alphas)):
+            part = grid.follow(run, alphas, slice(len(scores), stop))
+            if part is None:
+                break
+            parts.append(part)
+            scores = np.append(scores, self.judge.score(self.held_out, transform(part)))
+            if len(scores) < min(stop, len(alphas)):
+                break
+            # The path cannot be said to have stopped improving before it has started to move.
+            last_still = int(np.argmax(np.append(scores, np.nan) != scores[0])) - 1
+            stop = max(lowest(scores), last_still) + self.patience + 1
+        return alphas[: len(scores)], Solutions.stack(parts, 0), scores
+
+
+def assemble_path(
+    run: Run,
+    alphas: Floats,
+    solutions: Solutions,
+    refitted: Solutions | None = None,
+    share: float = 0.0,
+    validation_scores: Floats | None = None,
+) -> Path:
+    """The `Path` of the solutions, or of their blend with a share of their refits."""
+    problem, df = run.problem, degrees_of_freedom(run, alphas, solutions, refitted, share)
+    if refitted is not None and share:
+        solutions = blend(solutions, refitted, share)
+        solutions.records["loss"] = HeldOut(problem).mean_losses(solutions) / 2
+    records, values, features, starts, _ = solutions.absolute(problem)
+    return Path(
+        alphas=alphas,
+        intercepts=records["intercept"].reshape(len(alphas), *problem.output_shape).copy(),
+        objectives=records["objective"].sum(axis=1),
+        gaps=records["gap"].sum(axis=1),
+        converged=~records["status"].any(axis=1),
+        n_iters=records["n_iter"].max(axis=1),
+        methods=tuple(METHODS[kernel] for kernel in records["method"][:, -1].tolist()),
+        n_features=problem.n_features,
+        feature_names=problem.feature_names,
+        losses=records["loss"].reshape(len(alphas), *problem.output_shape).copy(),
+        n_observations=problem.total_weight,
+        fit_intercept=problem.fit_intercept,
+        validation_scores=validation_scores,
+        _df=df,
+        _values=values,
+        _features=features,
+        _starts=starts,
+    )

@@ -1,0 +1,93 @@
+"""How well solutions predict rows that they were not fitted to."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regcore._prediction import multiply_rows
+from regcore._threads import cuts
+from regcore._validation import Floats
+from regcore.solvers._problem import Problem
+from regcore.solvers._solutions import Solutions
+
+# Predictions are held for this many rows and solutions at a time.
+_PREDICTION_ENTRIES = 2**20
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Some rows of a problem, or all of them, with their weights as the user gave them."""
+
+    problem: Problem
+    rows: NDArray[Any] | None = None
+
+    def pick(self, by_row: Any) -> Any:
+        return by_row if self.rows is None or by_row is None else by_row[self.rows]
+
+    @cached_property
+    def weights(self) -> Any:
+        return self.pick(self.problem.given_weights)
+
+    def predict(self, solutions: Solutions, some: slice | None = None) -> Floats:
+        """The mean response, by (row, alpha, target)."""
+        problem, rows = self.problem, self.rows
+        if some is not None:
+            rows = np.arange(some.start, some.stop) if rows is None else rows[some]
+        shape = -1, *solutions.records.shape
+        predictor = multiply_rows(problem.X, rows, solutions.coefs()).reshape(shape)
+        predictor += solutions.records["intercept"]
+        if problem.known_term is not None:
+            predictor += (problem.known_term if rows is None else problem.known_term[rows])[:, None]
+        return predictor
+
+    def mean_losses(self, solutions: Solutions) -> Floats:
+        """By (alpha, target): the weighted mean of the loss, on the scale that users quote it."""
+        y = self.pick(self.problem.y)
+        weights = np.ones(len(y)) if self.weights is None else self.weights / self.weights.max()
+        total = np.zeros(solutions.records.shape)
+        runs = cuts(len(y), max(256, _PREDICTION_ENTRIES // total.size))
+        for some in runs:
+            predictions = self.predict(solutions, some if len(runs) > 1 else None)
+            errors = self.problem.loss._held_out(y[some, None], predictions)
+            total += np.tensordot(weights[some], errors, 1)
+        return total / weights.sum()
+
+
+class Judge:
+    """Scores solutions by their loss or by a scikit-learn scorer. Lower is better."""
+
+    def __init__(self, scoring: Any) -> None:
+        self.scorer, self._lock = scoring, threading.Lock()
+        if scoring is not None and not callable(scoring):
+            if not isinstance(scoring, str):
+                raise TypeError(f"scoring must be a scorer or the name of one, not {scoring!r}")
+            from sklearn.metrics import get_scorer, get_scorer_names
+
+            if scoring not in get_scorer_names():
+                raise ValueError(f"scoring is {scoring!r}, which scikit-learn has no scorer for")
+            self.scorer = get_scorer(scoring)
+
+    def score(
+        self, held_out: HeldOut, solutions: Solutions, predictions: Floats | None = None
+    ) -> Floats:
+        """A score for each alpha. A scorer is given `predictions`, if those are known."""
+        if self.scorer is None:
+            return held_out.mean_losses(solutions).sum(axis=1)
+        from regcore.solvers._scored import Scored
+
+        problem = held_out.problem
+        X, y = held_out.pick(problem.X), held_out.pick(problem.y)
+        y = y.reshape(len(y), *problem.output_shape)
+        keywords = {} if held_out.weights is None else {"sample_weight": held_out.weights}
+        predictions = held_out.predict(solutions) if predictions is None else predictions
+        solutions, scores = solutions.absolute(problem), np.empty(len(solutions.records))
+        # A user's scorer need not be safe to call from two threads.
+        with self._lock:
+            for i in range(len(scores)):
+                model = Scored(solutions, i, X, predictions[:, i].reshape(y.shape))
+                scores[i] = -self.scorer(model, X, y, **keywords)
+        return scores

@@ -1,0 +1,117 @@
+"""The solutions of one problem at some alphas, for every target."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from regcore._ledger import Kernel, Status
+from regcore._prediction import coefficient_rows
+from regcore._validation import Floats, Indices
+from regcore.solvers._problem import Problem
+
+METHODS = tuple(kernel.name.lower() for kernel in Kernel)
+
+
+class Solutions(NamedTuple):
+    """`records` is by (alpha, target), and the coefficients have a row for each, in that order.
+
+    They are compressed rows, or if `features` is None the dense array `values`. They are in the
+    user's units, and measured from the penalty's centre.
+    """
+
+    records: NDArray[Any]
+    values: Floats
+    features: Indices | None
+    starts: NDArray[np.int64] | None
+    n_features: int
+
+    @classmethod
+    def of(cls, records: NDArray[Any], coefs: Any) -> "Solutions":
+        if isinstance(coefs, np.ndarray):
+            return cls(records, coefs, None, None, coefs.shape[1])
+        indices, starts = coefs.indices.astype(np.intc), coefs.indptr.astype(np.int64)
+        return cls(records, coefs.data, indices, starts, coefs.shape[1])
+
+    @classmethod
+    def stack(cls, parts: Sequence["Solutions"], axis: int) -> "Solutions":
+        """Join runs of alphas (axis 0), or single targets at the same alphas (axis 1)."""
+        if len(parts) == 1:
+            return parts[0]
+        records = np.concatenate([part.records for part in parts], axis)
+        if all(part.features is None for part in parts):
+            coefs: Any = np.concatenate([part.values for part in parts])
+        else:
+            coefs = sparse.vstack([sparse.csr_array(part.coefs()) for part in parts], format="csr")
+        if axis:
+            coefs = coefs[np.arange(records.size).reshape(records.T.shape).T.ravel()]
+        return cls.of(records, coefs)
+
+    def coefs(self) -> Any:
+        """As an array or a CSR matrix."""
+        return coefficient_rows(self.values, self.features, self.starts, self.n_features)
+
+    def dense(self) -> Floats:
+        if self.features is None:
+            return self.values
+        if self.records.size > 1:
+            dense: Floats = self.coefs().toarray()
+        else:
+            dense = np.zeros((1, self.n_features))
+            dense.put(self.features, self.values)
+        return dense
+
+    def head(self, n_alphas: int) -> "Solutions":
+        if n_alphas == len(self.records):
+            return self
+        records = self.records[:n_alphas]
+        return Solutions.of(records, self.coefs()[: records.size].copy())
+
+    def of_target(self, target: int) -> "Solutions":
+        coefs = self.coefs()[target :: self.records.shape[1]]
+        return Solutions.of(self.records[:, [target]], coefs)
+
+    def count_features(self) -> NDArray[Any]:
+        """At each alpha, how many features any target chooses."""
+        n_alphas, n_targets = self.records.shape
+        by_alpha = sparse.kron(sparse.eye_array(n_alphas), np.ones((1, n_targets)), format="csr")
+        counts: NDArray[Any] = ((by_alpha @ abs(self.coefs())) != 0).sum(axis=1)
+        return counts
+
+    def absolute(self, problem: Problem) -> "Solutions":
+        """With the coefficients measured from zero."""
+        if problem.center is None:
+            return self
+        coefs = self.dense().reshape(*self.records.shape, -1) + problem.center
+        if problem.given_bounds:
+            coefs.clip(*problem.given_bounds, out=coefs)
+        return Solutions.of(self.records, coefs.reshape(self.records.size, -1))
+
+
+def warn_if_short(
+    problem: Problem, alphas: Floats, records: NDArray[Any], what: str = "the fit", depth: int = 4
+) -> None:
+    """`alphas` must broadcast to the records, which may have further axes in front."""
+    statuses = records["status"]
+    if not (n_short := np.count_nonzero(statuses)):
+        return
+    from sklearn.exceptions import ConvergenceWarning
+
+    first = np.flatnonzero(statuses)[0]
+    record, alpha = records.flat[first], np.broadcast_to(alphas, records.shape).flat[first]
+    reason = (
+        f"max_iter={problem.max_iter} was reached; raise it"
+        if record["status"] == Status.OUT_OF_ITERATIONS
+        else "rounding error allows no further progress; raise tol or alpha, standardize, drop "
+        "nearly dependent columns, or centre data whose mean dwarfs its spread"
+    )
+    others = f" ({n_short - 1} more fits also stopped short)" if n_short > 1 else ""
+    warnings.warn(
+        f"{what} at alpha={alpha:.4g} did not converge: its gap is {record['gap']:.3g}, above "
+        f"tol * objective = {problem.tol * record['objective']:.3g}, and {reason}{others}",
+        ConvergenceWarning,
+        stacklevel=depth,
+    )
