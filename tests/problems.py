@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import regcore as rc
 from bench import reference
 
 STORAGES = {"C": np.ascontiguousarray, "F": np.asfortranarray, "sparse": sparse.csc_array}
@@ -87,3 +88,16 @@ def assert_same_fit(fit, other, atol=1e-9):
 
 def alpha_max(X, y, l1_ratio=1.0):
     return np.abs(X.T @ (y - y.mean())).max() / len(y) / max(l1_ratio, 1e-3)
+
+
+def refit_scores(X, y, folds, alphas, *, sample_weight=None, offset=None, **options):
+    """Held-out mean squared errors, by (alpha, fold), from a path on a copy of each fold's rows."""
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    offset = np.zeros(len(y)) if offset is None else offset
+    scores = []
+    for train, test in folds:
+        rows = {"sample_weight": weights[train], "offset": offset[train]}
+        path = rc.path(X[train], y[train], alphas, **rows, **options)
+        errors = (y[test][:, None] - path.predict(X[test], offset[test])) ** 2
+        scores.append(np.average(errors.reshape(len(test), len(path), -1).sum(2), 0, weights[test]))
+    return np.transpose(scores)

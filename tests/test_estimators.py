@@ -35,7 +35,9 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "lasso_path", "enet_path"])
+@pytest.mark.parametrize(
+    "name", "Lasso LassoCV ElasticNet ElasticNetCV Ridge RidgeCV lasso_path enet_path".split()
+)
 def test_every_parameter_of_the_original_is_there(name):
     ours, theirs = (inspect.signature(getattr(module, name)) for module in (rc, linear_model))
     assert theirs.parameters.keys() <= ours.parameters.keys()
