@@ -53,7 +53,8 @@ def test_dense(layout, shape, l1_ratio, depth, method):
         ((5000, 60, 4), 1, 1e-3, "full_gram"),
         ((4000, 3000, 60), 1, 0.4, "gram_cache"),
         ((12000, 6000, 15), 1, 0.01, "column_sweeps"),
-        ((5000, 12000, 15), 0, 1e-5, "column_sweeps"),
+        ((5000, 12000, 15), 0.001, 1e-5, "column_sweeps"),
+        ((5000, 12000, 15), 0, 1e-5, "krylov"),
     ],
 )
 def test_sparse(n_threads, shape, l1_ratio, depth, method):

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,11 +11,11 @@ from scipy import sparse
 from regcore._local import LocalDesign
 from regcore._loss import SquaredLoss
 from regcore._matrix import Matrix, compressed_parts
-from regcore._prediction import SparseMultiplier
+from regcore._prediction import FEWEST_IN_PANELS, SparseMultiplier
 from regcore._products import add_outer_square
 from regcore._sparse import SparseDesign
 from regcore._team import Team
-from regcore._threads import cuts, product_cost
+from regcore._threads import Lazy, cuts, product_cost
 from regcore._validation import Floats, Indices
 
 _Result = TypeVar("_Result")
@@ -73,13 +72,16 @@ class Columns(ABC):
 
     def times(self, w: _Array) -> _Array:
         """w @ Z.T."""
-        return np.concatenate(self.map_rows(lambda _, product: product, w)).T
+        out = np.empty((len(w), self.n_rows), w.dtype)
+        self.map_rows(lambda rows, product: np.copyto(out[:, rows], product.T), w)
+        return out
 
     def transposed_times(self, r: _Array) -> _Array:
         """r @ Z."""
         product = self._stored_transposed_times(r)
         if self._lags.any():
-            product -= np.outer(r.sum(axis=1), self._lags)
+            for row, total in zip(product, r.sum(axis=1), strict=True):
+                row -= total * self._lags
         product *= self._gains
         return product
 
@@ -201,19 +203,34 @@ class _DenseColumns(Columns):
 class _SparseColumns(Columns):
     design: SparseDesign
 
-    @cached_property
+    @Lazy
     def _stored(self) -> tuple[sparse.csc_array, Floats]:
         (values, rows, starts), lags = self.design.stored(self.features)
         starts = starts.astype(np.intc) if len(values) < 2**31 else starts
         return sparse.csc_array((values, rows, starts), shape=(self.n_rows, self.size)), lags
 
-    @cached_property
+    @Lazy
     def _by_rows(self) -> sparse.csr_array:
         return self._stored[0].tocsr()
 
     @property
     def _lags(self) -> Floats:  # type: ignore[override]
         return self._stored[1]
+
+    def times(self, w: _Array) -> _Array:
+        return self._singly(self.design.times, w) if self._are_few(w) else super().times(w)
+
+    def transposed_times(self, r: _Array) -> _Array:
+        if self._are_few(r):
+            return self._singly(self.design.transposed_times, r)
+        return super().transposed_times(r)
+
+    def _are_few(self, vectors: _Array) -> bool:
+        """Whether to use the design's own kernels, which need no copy of the columns."""
+        return len(vectors) < FEWEST_IN_PANELS and vectors.dtype == np.float64 and self.size > 0
+
+    def _singly(self, kernel: Callable[[Indices, Floats], Floats], vectors: Floats) -> Floats:
+        return np.array([kernel(self.features, each) for each in np.ascontiguousarray(vectors)])
 
     def _cost(self, n_vectors: int) -> float:
         return product_cost(self._stored[0].nnz, 2, n_vectors)
@@ -231,8 +248,10 @@ class _SparseColumns(Columns):
 
     def _stored_transposed_times(self, r: _Array) -> _Array:
         multiply = SparseMultiplier(self._stored[0].T, r)
-        runs = cuts(self.size, 16 * _WIDEST_TILE, self.team)
-        return np.concatenate(self.team.map(multiply, runs, self._cost(len(r)))).T
+        out = np.empty((len(r), self.size), r.dtype)
+        runs = cuts(self.size, 2 * _WIDEST_TILE, self.team)
+        self.team.map(lambda run: np.copyto(out[:, run], multiply(run).T), runs, self._cost(len(r)))
+        return out
 
     def _stored_row_gram(self, gains: Floats) -> Floats:
         # It is the Gram of the transpose, whose kernels a design has.

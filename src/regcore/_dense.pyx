@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from regcore._blas cimport Tile
 from regcore._bytes cimport ByteCopy
 from regcore._cost cimport gather_cost, stream_cost
-from regcore._isa cimport Block, Enclosure, Matrix, Moments, simd
+from regcore._isa cimport Block, Drift, Enclosure, Matrix, Moments, simd
 from regcore._memory cimport Scratch, padded, reserve
 from regcore._strided cimport view_matrix
 from regcore._team cimport share
@@ -38,8 +38,9 @@ cdef struct Job:
 cdef class DenseDesign(TiledDesign):
     """X must be aligned, native float32 or float64, and contiguous along one axis.
 
-    A fold may be given the `moments` of its rows, which spare it reading them: the means and the
-    covariance of X's columns and then y. It may also scan the rounded copy of the `whole` design.
+    A fold may be given the `moments` of its rows, which spare it reading them: the means, and the
+    lower half of the covariance, of X's columns and then y. It may instead scan the rounded copy of
+    the `whole` design.
     """
 
     cdef Py_buffer buffer
@@ -69,7 +70,7 @@ cdef class DenseDesign(TiledDesign):
             self.describe_columns()
         else:
             self.adopt_moments(moments[0], moments[1])
-        if whole is not None and whole.byte_copy.high:
+        if moments is None and whole is not None and whole.byte_copy.high:
             self.byte_copy.borrow(whole.byte_copy, whole, self)
 
     def __dealloc__(self):
@@ -110,12 +111,14 @@ cdef class DenseDesign(TiledDesign):
         with nogil:
             for j in range(p):
                 mean = 0 if self.centred else means[j]
-                for k in range(p):
+                for k in range(j + 1):
                     gram[<size_t>j * p + k] = (
                         (covariance[j, k] + mean * means[k]) * (self.gain[j] * self.gain[k]))
-                self.first_gradient[j] = (covariance[j, p] + mean * means[p]) * self.gain[j]
-        self.known_gram, self.sums, self.packed = gram, self.doubles(p), False
-        return 0
+                self.first_gradient[j] = (covariance[p, j] + mean * means[p]) * self.gain[j]
+            self.mirror(0, p, gram, p)
+        self.known_gram, self.scans_by_gram, self.packed = gram, True, False
+        self.sums = self.doubles(2 * <size_t>p)
+        return self.follow(NULL)
 
     cdef int add_moments(self, const double* vector, int count, const int* features,
                          Moments out) except -1 nogil:
@@ -137,10 +140,12 @@ cdef class DenseDesign(TiledDesign):
         return 0
 
     cdef int cross(self, const double* vector, int count, const int* features) except -1 nogil:
-        """sums[j] = z_j . vector for the listed features."""
+        """sums[j] = z_j . vector for the listed features, unless the Gram has set them all."""
         cdef int k
         cdef Job job
         cdef double entries = <double>count * self.n_rows
+        if self.scans_by_gram:
+            return 0
         # Each entry gathered from a row-major matrix costs a cache line.
         if self.X.row_major and 16 * <Py_ssize_t>count < self.n_features:
             job.design, job.vector, job.features = <void*>self, vector, features
@@ -161,7 +166,32 @@ cdef class DenseDesign(TiledDesign):
 
     # ---- Screening
 
+    cdef int follow(self, const double* w) except -1 nogil:
+        cdef int slot, p = self.n_features
+        cdef double* steps = self.sums + p
+        if not self.scans_by_gram:
+            return TiledDesign.follow(self, w)
+        memcpy(self.sums, self.first_gradient, p * sizeof(double))
+        memset(steps, 0, p * sizeof(double))
+        for slot in range(self.held.size):
+            steps[self.held.features[slot]] = -w[slot]
+        simd.combine(p, p, self.known_gram, p, steps, self.sums)
+        return 0
+
+    cdef double evaluate(self, const double* w) except? -1 nogil:
+        # The Gram was too coarse for the solver, or its gradient is another target's.
+        self.scans_by_gram = False
+        return TiledDesign.evaluate(self, w)
+
+    cdef Drift drift(self) noexcept nogil:
+        if not self.known_gram:
+            return TiledDesign.drift(self)
+        self.residual_length = self.held.spread
+        return Drift(0, self.residual_length, 0)
+
     cdef int expect_scans(self, int count) except -1 nogil:
+        if self.known_gram:
+            return 0
         # The copy repays about this many exact scans; more if it has to be transposed.
         if not self.byte_copy.high and self.scans_done + count > (6 if self.X.row_major else 3.5):
             self.byte_copy.build(self, self.X.row_major)

@@ -28,6 +28,7 @@ cdef class Design(Owner):
     cdef double* mass
     cdef double* first_gradient
     cdef const double* known_gram
+    cdef bint scans_by_gram
 
     cdef int hold_only(self, const int[::1] features) except -1
     cdef void describe(self, int feature, double shift, double mean_offset, double squares,
@@ -37,9 +38,11 @@ cdef class Design(Owner):
     cdef int hold(self, int first) except -1 nogil
     cdef int keep(self, int count, const int* slots) except -1 nogil
     cdef double evaluate(self, const double* w) except? -1 nogil
+    cdef int follow(self, const double* w) except -1 nogil
     cdef int gradient(self, int first, double* out) except -1 nogil
     cdef int gram(self, int first, double* out, int ld) except -1 nogil
     cdef int symmetric_gram(self, int first, double* out, int ld) except -1 nogil
+    cdef int mirror(self, int first, int size, double* out, int ld) except -1 nogil
     cdef object gram_root(self)
     cdef Drift drift(self) noexcept nogil
     cdef int expect_scans(self, int count) except -1 nogil

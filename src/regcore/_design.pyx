@@ -20,7 +20,8 @@ cdef class Design(Owner):
     working set, whose slots order the vectors.
 
     `wild_feature` is a column that is not finite or is too large, or -1. `faint_features` are too
-    small to square, and count as zero columns. `known_gram`, unless NULL, is that of all features.
+    small to square, and count as zero columns. `known_gram`, unless NULL, is that of all features;
+    it serves scans too, in place of the residual, while `scans_by_gram`.
     """
 
     def __init__(self, int n_rows, int n_features, Loss loss, Team team, bint fit_intercept,
@@ -137,6 +138,11 @@ cdef class Design(Owner):
         """Return the loss at w, and keep its residual."""
         pass
 
+    cdef int follow(self, const double* w) except -1 nogil:
+        """Have gradients refer to w. Unlike `evaluate`, this need not find the residual."""
+        self.evaluate(w)
+        return 0
+
     cdef int gradient(self, int first, double* out) except -1 nogil:
         """Set out[slot] for the slots from `first` on."""
         pass
@@ -147,7 +153,7 @@ cdef class Design(Owner):
 
     cdef int symmetric_gram(self, int first, double* out, int ld) except -1 nogil:
         """As `gram`, and set out[t * ld + s] too."""
-        cdef int strip, s, t, size = self.held.size
+        cdef int s, t, size = self.held.size
         cdef const double* row
         if not self.known_gram:
             self.gram(first, out, ld)
@@ -155,6 +161,10 @@ cdef class Design(Owner):
             row = self.known_gram + <size_t>self.held.features[s] * self.n_features
             for t in range(s + 1):
                 out[<size_t>s * ld + t] = row[self.held.features[t]]
+        return self.mirror(first, size, out, ld)
+
+    cdef int mirror(self, int first, int size, double* out, int ld) except -1 nogil:
+        cdef int strip, s, t
         for strip in range(first, size, 32):
             for t in range(min(strip + 32, size)):
                 for s in range(max(strip, t + 1), min(strip + 32, size)):

@@ -184,7 +184,10 @@ cdef class Solver:
             is_rough &= self.has_spare_iteration()
             is_rough |= not self.minimise(is_rough)
             most_theta = self.scan(alpha, 0)
-            self.certifier.certify(most_theta, state)
+            if most_theta < 1 or not self.subproblem.is_certified:
+                self.certifier.certify(most_theta, state)
+            else:
+                state[0] = self.subproblem.certificate
             gap = state.gap + state.rounding
             if gap <= state.target and not self.can_polish(is_rough, is_anchored, most_theta):
                 return CONVERGED
@@ -279,7 +282,8 @@ cdef class Solver:
         self.screen.n_doubtful = 0
         if not self.screen.n_outside:
             return 1
-        self.method.quadratic.publish()
+        if self.method.quadratic.is_gram:
+            self.design.follow(self.held.w)
         self.design.expect_scans(n_to_come + self.method.horizon // 2)
         return self.screen.scan(alpha, self.roster.limit())
 

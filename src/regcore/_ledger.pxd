@@ -14,6 +14,7 @@ cpdef enum Kernel:
     COLUMN_SWEEPS
     ROW_GRAM
     QR
+    KRYLOV
 
 
 cdef struct Record:

@@ -16,3 +16,4 @@ class Kernel(IntEnum):
     COLUMN_SWEEPS = 2
     ROW_GRAM = 3
     QR = 4
+    KRYLOV = 5

@@ -16,6 +16,7 @@ cdef class LocalDesign(Design):
     cdef Scratch scratch, partials
 
     cdef int start(self, y, weights) except -1
+    cdef int ensure_held(self, const int[::1] features) except -1
     cdef int reserve_columns(self) except -1 nogil
     cdef double column_gradient(self, int slot) noexcept nogil
     cdef void column_move(self, int slot, double step) noexcept nogil

@@ -1,7 +1,7 @@
 """What designs whose rows are all in this process share: the target, weights and residual."""
 
 from libc.math cimport fabs, sqrt
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 import numpy as np
 from scipy.linalg import qr
@@ -58,6 +58,29 @@ cdef class LocalDesign(Design):
     @property
     def centred_target(self):
         return np.array(<double[:self.n_rows]>self.target)
+
+    def times(self, const int[::1] features, const double[::1] w):
+        """The sum of w times these columns. No solver can use the design afterwards."""
+        cdef double[::1] out = np.empty(self.n_rows)
+        self.ensure_held(features)
+        with nogil:
+            self.multiply(&w[0], &out[0])
+        return out.base
+
+    def transposed_times(self, const int[::1] features, const double[::1] vector):
+        """Each of these columns times a vector. No solver can use the design afterwards."""
+        cdef double[::1] out = np.empty(features.shape[0])
+        self.ensure_held(features)
+        with nogil:
+            self.correlate(&vector[0], 0, &out[0])
+        return out.base
+
+    cdef int ensure_held(self, const int[::1] features) except -1:
+        if features.shape[0] != self.held.size or memcmp(
+            &features[0], self.held.features, self.held.size * sizeof(int)
+        ):
+            self.hold_only(features)
+        return 0
 
     cdef int reserve_columns(self) except -1 nogil:
         """Get ready for `column_gradient` and `column_move`."""

@@ -40,7 +40,7 @@ cdef class Method:
         """Whether one Gram of all features beats scans, given that `size` of them are needed."""
         cdef int p = self.design.n_features
         if self.design.known_gram:
-            return True
+            return not self.design.scans_by_gram
         if p > self.design.n_rows:
             return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * self.design.n_rows + 32)
         return p <= min(GRAM_LIMIT, 2.0 * size + 96 + 5.0 * min(self.horizon, 100))

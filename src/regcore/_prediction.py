@@ -13,7 +13,7 @@ from regcore._validation import Floats, check_finite
 # Other types are widened to float64, and chosen rows are gathered, this many entries at a time.
 _BLOCK_ENTRIES = 2**16
 # With fewer vectors than this, most of a panel would be padding.
-_FEWEST_IN_PANELS = 4
+FEWEST_IN_PANELS = 4
 
 
 def read_new_rows(X: Any, n_features: int, fitted_names: Names) -> Any:
@@ -35,7 +35,7 @@ class SparseMultiplier:
 
     def __init__(self, matrix: sparse.csr_array, vectors: NDArray[Any]) -> None:
         self._matrix, self._vectors = matrix, vectors
-        self._in_panels = len(vectors) >= _FEWEST_IN_PANELS and vectors.dtype == np.float64
+        self._in_panels = len(vectors) >= FEWEST_IN_PANELS and vectors.dtype == np.float64
         if self._in_panels:
             self._parts, self._panels = compressed_parts(matrix), as_panels(vectors.T)
 
@@ -68,7 +68,7 @@ def multiply_rows(X: Any, rows: NDArray[Any] | None, coef: Any) -> Floats:
     if is_sparse(X):
         X = X if used is None else X[:, used]
         X = X if rows is None else X[rows]
-        if coef.ndim == 1 or len(coef) < _FEWEST_IN_PANELS:
+        if coef.ndim == 1 or len(coef) < FEWEST_IN_PANELS:
             return np.asarray(X @ coef.T, np.float64)
         return SparseMultiplier(X.tocsr(), coef)(slice(0, X.shape[0]))
     if rows is None and used is None and X.dtype == np.float64:

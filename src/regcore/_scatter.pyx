@@ -8,6 +8,7 @@ from libc.string cimport memset
 from regcore._blas cimport Tile, add_square
 from regcore._isa cimport Matrix, simd
 from regcore._memory cimport Owner, padded
+from regcore._row_lists cimport prefetch
 from regcore._strided cimport view_matrix
 from regcore._team cimport Team
 
@@ -15,6 +16,7 @@ cdef enum:
     # A tile has about this many entries, to stay in the level 2 cache.
     TILE_ENTRIES = 1 << 15
     FEWEST_TILE_ROWS = 256
+    AHEAD = 4
 
 
 @cython.final
@@ -126,6 +128,15 @@ cdef class Scatterer(Owner):
                 self.tile[i * down + j * across] = self.Y[rows[i], j - p] - shift[j]
 
 
+def add_scatters(const double[:, :, ::1] scatters, const double[::1] factors, double[:, ::1] out):
+    """out += the sum of factors[g] * scatters[g], in the lower half."""
+    cdef int j, width = out.shape[0]
+    with nogil:
+        for j in range(width):
+            simd.combine(j + 1, factors.shape[0], &scatters[0, j, 0], <size_t>width * width,
+                         &factors[0], &out[j, 0])
+
+
 cdef void gather_rows(const cython.floating* data, Matrix X, int count, const int* rows, int p,
                       const double* shift, double* out, size_t ld) noexcept nogil:
     cdef int i, j
@@ -134,6 +145,9 @@ cdef void gather_rows(const cython.floating* data, Matrix X, int count, const in
     cdef double centre
     for i in range(count if X.row_major else 0):
         source, line = data + rows[i] * X.stride, out + i * ld
+        # The hardware cannot foresee which row comes next.
+        for j in range(0, min(p, 64), 8):
+            prefetch(data + rows[min(i + AHEAD, count - 1)] * X.stride + j)
         for j in range(p):
             line[j] = source[j] - shift[j]
     for j in range(0 if X.row_major else p):

@@ -19,6 +19,8 @@ cdef class Subproblem:
     cdef Certifier certifier
     cdef Newton newton
     cdef Certificate certificate
+    # Whether that is of the held coefficients as they now stand.
+    cdef bint is_certified
     cdef bint alpha_is_new
     # The cost of this alpha's sweeps and products since a factor was last in use.
     cdef double work

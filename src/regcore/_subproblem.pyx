@@ -1,7 +1,7 @@
 """Penalised least squares on the working set: sweeps find the face, and Newton steps solve it."""
 
 cimport cython
-from libc.float cimport DBL_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport log
 
 from regcore._select cimport kth_smallest
@@ -46,14 +46,18 @@ cdef class Subproblem:
         judged by their rate of convergence, and not before sweeps have cost a fair part of it.
         """
         cdef Certificate* state = &self.certificate
-        self.certifier.certify(1, state)
+        # From the last alpha's minimum, a Newton step on the same face is the best first guess.
+        cdef bint on_minimum = self.newton.reached_minimum, take_step, is_choosy
+        cdef bint is_new = self.alpha_is_new, predict = is_new and on_minimum
+        if predict and goal.polish and not goal.reduction:
+            # That step is taken whatever the gap is.
+            state.gap, state.objective, state.stationary = DBL_MAX, DBL_MAX, False
+        else:
+            self.certifier.certify(1, state)
         cdef double enough = goal.reduction * state.gap, best_gap = state.gap, gap = state.gap
         cdef double best_objective = state.objective, target, sweep_cost, worthwhile
         cdef double moved = 0, last_moved, rate = 1
         cdef int n_unchecked = 0, n_steps = 0, n_idle = 0
-        cdef bint on_minimum = self.newton.reached_minimum, take_step, is_choosy
-        # From the last alpha's minimum, a Newton step on the same face is the best first guess.
-        cdef bint is_new = self.alpha_is_new, predict = is_new and on_minimum
         self.alpha_is_new, self.n_sweeps = False, 0
         while n_idle < MOST_IDLE_STEPS and n_steps < MOST_NEWTON_STEPS and self.work < goal.budget:
             target = max(enough, 0 if goal.polish else 0.9 * state.target)
@@ -105,6 +109,7 @@ cdef class Subproblem:
                 ):
                     n_idle = 0
                 best_gap, best_objective = min(best_gap, gap), min(best_objective, state.objective)
+        self.is_certified = not n_unchecked and state.gap < DBL_MAX
         if preconditioner.is_direct:
             self.work = 0
         return quadratic.refresh()

@@ -2,14 +2,17 @@
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from regcore._team import Team
 from regcore._validation import Floats, check_count
+
+_Value = TypeVar("_Value")
 
 # On a problem smaller than both, nothing is worth a second thread, in regcore or in BLAS.
 _FEWEST_SHARED_ENTRIES, _FEWEST_SHARED_FEATURES = 30_000, 64
@@ -116,3 +119,14 @@ def lend_to_lapack(team: Team, flops: float) -> AbstractContextManager[Any]:
         return nullcontext()
     limit: AbstractContextManager[Any] = blas_libraries().limit(limits=team.size)
     return limit
+
+
+class Lazy(Generic[_Value]):
+    """A cached property. Before Python 3.12, the standard one has a lock that all folds share."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: Any, _: Any = None) -> _Value:
+        value = vars(owner)[self._compute.__name__] = self._compute(owner)
+        return value

@@ -1,7 +1,8 @@
 """Ridge and least squares by one decomposition, which serves every alpha and target."""
 
 from regcore._ridge._data import RidgeData
+from regcore._ridge._krylov import solve_by_krylov
 from regcore._ridge._rank import stiffness_axes
 from regcore._ridge._solver import Decomposition, is_direct
 
-__all__ = ["Decomposition", "RidgeData", "is_direct", "stiffness_axes"]
+__all__ = ["Decomposition", "RidgeData", "is_direct", "solve_by_krylov", "stiffness_axes"]

@@ -1,13 +1,14 @@
 """A ridge problem in the design's units, and the certificate of its solutions."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from regcore._columns import Columns
-from regcore._threads import shared_product
+from regcore._ledger import Status, record_type
+from regcore._threads import Lazy, cuts, shared_product
 from regcore._validation import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -48,11 +49,11 @@ class RidgeData:
     fit_intercept: bool
     tol: float
 
-    @cached_property
+    @Lazy
     def gram(self) -> Floats:
         return self.columns.gram()
 
-    @cached_property
+    @Lazy
     def pulls(self) -> Floats:
         """Minus the loss's gradient at zero, for each target."""
         if len(self.targets) == 1:
@@ -76,6 +77,16 @@ class RidgeData:
         floors = 16 * self.columns.design.rounding * self.null_losses[targets]
         return np.maximum(self.tol * objectives, floors)
 
+    def records(self, answers: Answers, targets: Any, kernels: Any, df: Any) -> NDArray[Any]:
+        records = np.empty(len(targets), record_type)
+        records["intercept"], records["objective"] = answers.intercepts, answers.objectives
+        records["loss"], records["gap"], records["df"] = answers.losses, answers.gaps, df
+        is_done = answers.gaps <= self.goals(answers.objectives, targets)
+        records["status"] = np.where(is_done, Status.CONVERGED, Status.STALLED)
+        records["n_iter"], records["method"] = 1, kernels
+        self.columns.team.n_solved += len(records)
+        return records
+
     def lengths(self, w: Floats) -> Floats:
         """The size of each row of coefficients, in units of the linear predictor."""
         return weighted_lengths(w, self.columns.norms)
@@ -97,9 +108,8 @@ class RidgeData:
 
 def weighted_lengths(rows: Floats, factors: Floats) -> Floats:
     """The length of each row times `factors`."""
-    scaled = rows * factors
-    lengths: Floats = np.sqrt(row_dots(scaled, scaled))
-    return lengths
+    parts = (rows[some] * factors for some in cuts(len(rows), 1 + 2**16 // (1 + len(factors))))
+    return np.sqrt(np.concatenate([row_dots(part, part) for part in parts]))
 
 
 def row_dots(left: Floats, right: Floats) -> Floats:

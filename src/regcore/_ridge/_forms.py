@@ -218,7 +218,7 @@ class Dual:
         return self._judge(w, a, residuals, penalties, alphas, targets)
 
     def map_modes(self, function: Callable[[Modes], _Result]) -> list[_Result]:
-        """As in `Primal`, for the rows of nonzero weight. Without a penalty, all would be fitted."""
+        """As in `Primal`, for the rows of nonzero weight, which least squares all fits."""
         modes = (self._space.expand(self.inverse.basis) / self._roots).T
         coordinates, n_rows = self._y @ self.inverse.basis.T, len(self._rows)
         residuals = np.zeros((n_rows, len(coordinates)))

@@ -91,7 +91,7 @@ def _scaled_sum(
 def cholesky(
     gram: Floats, stiffness: Floats, alpha: float, team: Team, least_size: float = 0.0
 ) -> Cholesky | None:
-    """None if the matrix is singular. Its entries' rounding is relative to at least `least_size`."""
+    """None if the matrix is singular. Its rounding is relative to at least `least_size`."""
     matrix, gains, norm = _scaled_sum(gram, stiffness, alpha, least_size)
     with lend_to_lapack(team, len(gram) ** 3 / 3):
         if not _lapack.factor(matrix):

@@ -1,27 +1,27 @@
 """Choose a decomposition by the data's shape and conditioning, and solve with it."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regcore._ledger import Kernel, Status, record_type
+from regcore._ledger import Kernel
 from regcore._matrix import Matrix, check_memory
 from regcore._ridge._data import Answers, RidgeData
 from regcore._ridge._forms import Dual, Primal
 from regcore._ridge._leave_out import LeaveOut, Modes
 from regcore._ridge._pencil import SPECTRUM_IN_FACTORS, Spectrum, cholesky, joint_spectrum
 from regcore._ridge._rank import exact_spectrum
+from regcore._threads import Lazy
 from regcore._validation import Floats
 
 # The largest side that is decomposed by choice, and the largest that 32-bit LAPACK can take.
 _LARGEST_CHOSEN, _LARGEST_SIDE = 8192, 32_000
 # Refinement repairs a solution with this relative error. Nothing refines a leverage.
 _REPAIRABLE_ERROR, _NEGLIGIBLE_ERROR = 1e-4, 1e-7
-# Conjugate gradients take about this many passes over X from a cold start, and from a warm one.
-_COLD_PASSES, _WARM_PASSES = 100, 30
+# Conjugate gradients take about this many passes over X, and the like of so many for each alpha.
+_COLD_PASSES, _PASSES_PER_ALPHA = 100, 5
 
 
 def is_direct(X: Matrix, alphas: Floats, n_targets: int) -> bool:
@@ -34,7 +34,7 @@ def is_direct(X: Matrix, alphas: Floats, n_targets: int) -> bool:
         return side <= _LARGEST_CHOSEN // 2
     n_factors = 1 if alphas.min() == alphas.max() else SPECTRUM_IN_FACTORS
     direct = X.nnz * min(X.nnz / length, side / 30) + n_factors * side**3 / 180 + 10 * side**2
-    passes = n_targets * (_COLD_PASSES + _WARM_PASSES * (len(alphas) - 1))
+    passes = n_targets * (_COLD_PASSES + _PASSES_PER_ALPHA * (len(alphas) - 1))
     return bool(direct < max(passes * (X.nnz + length) / 2, 2e6))
 
 
@@ -58,7 +58,7 @@ class Decomposition:
         is_one = not needs_spectrum and alphas.min() == alphas.max()
         self._only_alpha = float(alphas.flat[0]) if is_one else None
 
-    @cached_property
+    @Lazy
     def _by_gram(self) -> Primal | Dual | None:
         data, alpha, team = self.data, self._only_alpha, self.data.columns.team
         if self._is_wide:
@@ -70,7 +70,7 @@ class Decomposition:
             inverse = cholesky(data.gram, data.stiffness, alpha, team)
         return None if inverse is None else Primal(data, inverse, Kernel.FULL_GRAM)
 
-    @cached_property
+    @Lazy
     def _by_rank(self) -> Primal:
         return Primal(self.data, exact_spectrum(self.data), Kernel.QR)
 
@@ -86,7 +86,7 @@ class Decomposition:
 
     def solve(self, alphas: Floats, targets: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
         """A record and the coefficients, in the design's units, for each alpha and its target."""
-        records, answers = np.empty(len(alphas), record_type), None
+        kernels, df, answers = np.empty(len(alphas), int), np.full(len(alphas), np.nan), None
         for form, cases in self._assign(alphas, _REPAIRABLE_ERROR):
             some = form.solve(alphas[cases], targets[cases])
             if len(cases) == len(alphas):
@@ -95,17 +95,11 @@ class Decomposition:
                 shape = len(alphas), self.data.columns.size
                 answers = answers or Answers(np.empty(shape), *np.empty((4, len(alphas))))
                 answers.put(cases, some)
-            df: Any = np.nan
+            kernels[cases] = form.kernel
             if isinstance(form.inverse, Spectrum):
-                df = form.n_projected + form.inverse.degrees_of_freedom(alphas[cases])
-            records["df"][cases], records["method"][cases] = df, form.kernel
+                df[cases] = form.n_projected + form.inverse.degrees_of_freedom(alphas[cases])
         assert answers is not None
-        records["intercept"], records["objective"] = answers.intercepts, answers.objectives
-        records["loss"], records["gap"], records["n_iter"] = answers.losses, answers.gaps, 1
-        is_done = answers.gaps <= self.data.goals(answers.objectives, targets)
-        records["status"] = np.where(is_done, Status.CONVERGED, Status.STALLED)
-        self.data.columns.team.n_solved += len(alphas)
-        return records, answers.w
+        return self.data.records(answers, targets, kernels, df), answers.w
 
     def leave_one_out(self, alphas: Floats, summed: bool, keep: bool) -> tuple[Floats, Any]:
         """The weighted mean of squared left-out residuals, by (alpha, target); and the residuals.

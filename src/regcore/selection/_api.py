@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from regcore._progress import Progress
 from regcore._results import lowest
+from regcore._threads import cuts
 from regcore._validation import Bounds, Floats, check_flag
 from regcore.losses import Loss
 from regcore.penalties import Penalty
@@ -23,6 +24,7 @@ from regcore.solvers._scoring import Judge
 from regcore.solvers._solutions import warn_if_short
 
 _DEFAULT_SHARES = 0.0, 0.25, 0.5, 0.75, 1.0
+_FOLDS_AT_ONCE = 512
 
 
 def cross_validate(
@@ -164,9 +166,10 @@ def _summarise(track: Track, index: int, share: float, weights: Floats | None) -
         mean = counted @ shares
         # In units of the largest mean, since the square of a score may overflow.
         unit = np.abs(mean[np.isfinite(mean)]).max(initial=0) or 1.0
-        deviations = counted - mean[:, None]
-        deviations /= unit
-        variances = np.square(deviations, out=deviations) @ shares**2
+        variances = sum(
+            np.square((counted[:, run] - mean[:, None]) / unit) @ shares[run] ** 2
+            for run in cuts(n_folds, _FOLDS_AT_ONCE)
+        )
         se = unit * np.sqrt(variances * n_folds / np.float64(n_folds - 1))
     if track.predictions is not None:
         predictions = track.predictions[index].reshape(problem.n_rows, -1, *problem.output_shape)

@@ -4,6 +4,7 @@ import numpy as np
 
 from regcore._matrix import check_memory
 from regcore._team import Team
+from regcore._threads import cuts
 from regcore._validation import Floats
 from regcore.selection._folds import Fold
 from regcore.selection._leverages import approximate_residuals
@@ -14,13 +15,15 @@ from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import Solutions
 
+_SCORES_AT_ONCE = 2**16
+
 
 def leave_one_out(
     problem: Problem, grid: Grid, judge: Judge, team: Team, keep_predictions: bool
 ) -> Track:
     """Each row is a fold. A scorer, which may need many rows, is given all as a single fold."""
     check_leave_one_out(problem)
-    check_memory(48 * problem.n_rows * grid.n_solves, "cv='loo'")
+    check_memory(24 * problem.n_rows * grid.n_solves, "cv='loo'")
     run = Run(problem, team)
     alphas = grid.alphas(run)
     is_exact = problem.penalty._is_quadratic() and not problem.bounds
@@ -32,17 +35,27 @@ def leave_one_out(
     else:
         residuals = approximate_residuals(run, alphas, solutions)
     fill_gaps(run, alphas, solutions, residuals, summed=False)
-    predictions = np.subtract(problem.y[:, None], residuals, out=residuals)
+    y, predictions = problem.y[:, None], None
+    if keep_predictions or judge.scorer is not None:
+        predictions = y - residuals
     if judge.scorer is None:
-        losses = problem.loss._held_out(problem.y[:, None], predictions)
-        scores = (losses.sum(axis=2) if problem.output_shape else losses[:, :, 0]).T
-        scores[np.isnan(scores)] = np.inf
+
+        def score(rows: slice) -> None:
+            losses = problem.loss._held_out(y[rows], y[rows] - residuals[rows])
+            losses = losses.sum(axis=2) if problem.output_shape else losses[:, :, 0]
+            # This turns NaN into infinity.
+            np.fmin(losses, np.inf, out=residuals[rows, :, 0])
+
+        runs = cuts(problem.n_rows, max(1, _SCORES_AT_ONCE // residuals[0].size))
+        team.map(score, runs, residuals.size)
+        scores = np.ascontiguousarray(residuals[:, :, 0]).T
     else:
-        is_defined = ~np.isnan(predictions).any(axis=(0, 2))
+        is_defined = ~np.isnan(residuals).any(axis=(0, 2))
         scores = judge.score(HeldOut(problem), solutions, np.nan_to_num(predictions))
         scores = np.where(is_defined, scores, np.inf)[:, None]
-    kept = predictions[None] if keep_predictions else None
-    return Track(run, alphas, solutions, None, scores[None], kept)
+    return Track(
+        run, alphas, solutions, None, scores[None], [predictions] if keep_predictions else None
+    )
 
 
 def check_leave_one_out(problem: Problem) -> None:

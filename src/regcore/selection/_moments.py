@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regcore._scatter import Scatterer
+from regcore._products import add_outer_square
+from regcore._scatter import Scatterer, add_scatters
 from regcore._team import Team
 from regcore._threads import cuts, product_cost
 from regcore._validation import Floats
@@ -98,21 +99,23 @@ class Cells:
 
         team.map(add_up, runs, product_cost(n_rows, width, width // 2))
 
+    def are_ordinary(self) -> bool:
+        """Whether every column is seen to be finite, and far from overflow and underflow."""
+        variances = self._scatters.diagonal(axis1=1, axis2=2).sum(axis=0)
+        is_moderate = (variances > 1e-200) & (variances < 1e200)
+        return bool(is_moderate.all() and np.abs(self._shifts).max() < 1e100)
+
     def moments(self, counts: NDArray[Any] | None = None) -> tuple[Floats, Floats]:
-        """The means and covariance of the rows, each taken `counts` times."""
+        """The means, and the lower half of the covariance, of the rows taken `counts` times."""
         counts = np.ones(len(self._members)) if counts is None else counts[self._members]
         totals = counts * self._totals
         total, heaviest = totals.sum(), totals.argmax()
         means = self._shifts - self._shifts[heaviest] + self._offsets
         mean = totals @ means / total
         spread = (means - mean) * np.sqrt(totals / total)[:, None]
-        width, taken = len(mean), np.flatnonzero(counts)
-        span = slice(taken[0], taken[-1] + 1)
-        lower = np.tensordot(counts[span] / total, self._scatters[span], 1)
-        covariance = spread.T @ spread
-        covariance += lower
-        lower.flat[:: width + 1] = 0
-        covariance += lower.T
+        covariance = np.zeros((len(mean), len(mean)))
+        add_outer_square(covariance, spread[counts > 0].T, Team(1))
+        add_scatters(self._scatters, counts / total, covariance)
         return self._shifts[heaviest] + mean, covariance
 
 
@@ -122,7 +125,9 @@ def mean_squares(moments: tuple[Floats, Floats], solutions: Solutions) -> Floats
     n_alphas, n_targets = solutions.records.shape
     contrasts = np.hstack([solutions.dense(), np.tile(-np.eye(n_targets), (n_alphas, 1))])
     biases = contrasts @ means + solutions.records["intercept"].ravel()
-    errors: Floats = np.einsum("ij,ij->i", contrasts @ covariance, contrasts) + biases * biases
-    sizes = np.abs(contrasts) @ np.sqrt(covariance.diagonal())
+    variances = covariance.diagonal()
+    halves = contrasts @ covariance - contrasts * (variances / 2)
+    errors: Floats = 2 * np.einsum("ij,ij->i", halves, contrasts) + biases * biases
+    sizes = np.abs(contrasts) @ np.sqrt(variances)
     is_trusted = (errors >= _LEAST_SHARE * sizes * sizes).all()
     return errors.reshape(n_alphas, n_targets) if is_trusted else None

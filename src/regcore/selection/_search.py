@@ -80,16 +80,18 @@ class Search:
         if not suits_moments(problem, len(self.folds)):
             yield range(len(self.folds)), None
             return
-        # This checks the data, as moments cannot.
-        design = problem.design(self.team)
-        for target in range(1, len(problem.targets)):
-            design.set_target(problem.targets[target])
-            problem.check_target(design, target)
-        if design.faint_features:
-            yield range(len(self.folds)), None
-            return
-        for indices, cells in batches(problem, list(self.folds)):
-            yield indices, Cells(problem, cells, self.team)
+        for indices, labels in batches(problem, list(self.folds)):
+            cells = Cells(problem, labels, self.team)
+            if not indices.start and not (problem.weights is None and cells.are_ordinary()):
+                # Only a design can say what is wrong, or sees the rows of next to no weight.
+                design = problem.design(self.team)
+                for target in range(1, len(problem.targets)):
+                    design.set_target(problem.targets[target])
+                    problem.check_target(design, target)
+                if design.faint_features:
+                    yield range(len(self.folds)), None
+                    return
+            yield indices, cells
 
     def _follow(self, problem: Problem, grid: Grid, moments: Any) -> Track:
         run = Run(problem, self.team, partial(problem.design, self.team, moments))

@@ -68,7 +68,7 @@ class Grid:
     def follow(
         self, run: Run, alphas: Floats, run_of: slice, inits: Any = None
     ) -> Solutions | None:
-        """Solve at a run of the alphas, as far as `max_features` allows. None if that is nowhere."""
+        """Solve at a run of the alphas, as far as `max_features` allows; None if nowhere."""
         solutions = run.solve(alphas[run_of, None], inits, self.most_features, alphas)
         if self.most_features is None:
             return solutions

@@ -50,7 +50,7 @@ def find_faces(
 
 
 def inverse_root(matrix: Floats, sizes: Floats) -> Floats:
-    """B with B (matrix + a trifle) B' = I, for a semidefinite matrix that was rounded at `sizes`."""
+    """B with B (matrix + a trifle) B' = I, for a semidefinite matrix rounded at `sizes`."""
     shift = _LEAST_SHIFT
     while True:
         lower = matrix.copy()

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from regcore._ledger import Kernel
 from regcore._local import LocalDesign
 from regcore._matrix import check_memory
-from regcore._ridge import Decomposition, RidgeData, stiffness_axes
+from regcore._ridge import Decomposition, RidgeData, solve_by_krylov, stiffness_axes
 from regcore._ridge._data import EPSILON
 from regcore._team import Team
 from regcore._validation import Floats
@@ -50,13 +51,30 @@ def solve_directly(
     problem: Problem, decomposition: Decomposition, alphas: Floats, run_type: Any
 ) -> Solutions:
     """`alphas` is as in `Run.solve`."""
-    shape, columns = (len(alphas), len(problem.targets)), decomposition.data.columns
-    n_cases, p = shape[0] * shape[1], problem.n_features
-    check_memory(32 * n_cases * columns.size, f"{n_cases:,} dense solutions")
-    alphas, targets = np.broadcast_to(alphas, shape).ravel(), np.arange(n_cases) % shape[1]
-    records, w = decomposition.solve(alphas, targets)
+    alphas, targets = _cases(decomposition.data, alphas)
+    records, w = decomposition.solve(alphas.ravel(), targets)
     if problem.bounds:
-        _impose_bounds(problem, decomposition.data, alphas, targets, records, w, run_type)
+        _impose_bounds(problem, decomposition.data, alphas.ravel(), targets, records, w, run_type)
+    return _in_users_units(problem, decomposition.data, records, w)
+
+
+def solve_iteratively(problem: Problem, data: RidgeData, alphas: Floats) -> Solutions:
+    alphas, targets = _cases(data, alphas)
+    answers = solve_by_krylov(data, alphas)
+    records = data.records(answers, targets, Kernel.KRYLOV, np.nan)
+    return _in_users_units(problem, data, records, answers.w)
+
+
+def _cases(data: RidgeData, alphas: Floats) -> tuple[Floats, Any]:
+    """The alphas by (alpha, target); and the target of each of those, flat."""
+    n_alphas, n_targets = len(alphas), len(data.targets)
+    n_cases = n_alphas * n_targets
+    check_memory(40 * n_cases * data.columns.size, f"{n_cases:,} dense solutions")
+    return np.broadcast_to(alphas, (n_alphas, n_targets)), np.arange(n_cases) % n_targets
+
+
+def _in_users_units(problem: Problem, data: RidgeData, records: Any, w: Floats) -> Solutions:
+    columns, n_cases, p = data.columns, len(w), problem.n_features
     if problem.standardize:
         w /= columns.scales
     if problem.bounds:
@@ -67,8 +85,11 @@ def solve_directly(
         coefs = sparse.csr_array(parts, shape=(n_cases, p))
     elif columns.size < p:
         coefs = np.zeros((n_cases, p))
-        coefs[:, columns.features] = w
-    return Solutions.of(records.reshape(shape), coefs)
+        is_kept = np.zeros(p, bool)
+        is_kept[columns.features] = True
+        for row, values in zip(coefs, w, strict=True):
+            row[is_kept] = values
+    return Solutions.of(records.reshape(-1, len(data.targets)), coefs)
 
 
 def _impose_bounds(
@@ -118,7 +139,7 @@ def _impose_bounds(
 
 
 def least_norm_start(data: RidgeData, n_features: int) -> list[Floats]:
-    """Least squares by LSMR, for data too large to decompose. From zero, it finds the least norm."""
+    """Least squares of least norm by LSMR, for data too large to decompose."""
     from scipy.sparse.linalg import LinearOperator, lsmr
 
     columns, penalised = data.columns, data.stiffness[data.stiffness > 0]

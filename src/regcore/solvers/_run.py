@@ -12,7 +12,12 @@ from regcore._ridge import Decomposition, is_direct
 from regcore._team import Team
 from regcore._validation import Floats, Indices
 from regcore.solvers._problem import Problem
-from regcore.solvers._quadratic import least_norm_start, ridge_data, solve_directly
+from regcore.solvers._quadratic import (
+    least_norm_start,
+    ridge_data,
+    solve_directly,
+    solve_iteratively,
+)
 from regcore.solvers._solutions import Solutions
 
 # Up to this many multiplications, the engine's last Newton step is exact, and costs less to call.
@@ -82,8 +87,10 @@ class Run:
         """
         problem, least = self.problem, float(alphas.min())
         problem.check_faint_features(self.design, least)
-        if self.decomposition or self.suits_decomposition(alphas if planned is None else planned):
+        if self.decomposition or self._suits_decomposition(alphas if planned is None else planned):
             return self._by_decomposition(alphas, planned)
+        if least and inits is None and self._suits_krylov(alphas):
+            return self._by_krylov(alphas, most_features, planned)
         n_positive = len(alphas) if least or problem.bounds else int(alphas.all(axis=1).sum())
         if n_positive == len(alphas):
             return self._by_engine(alphas, inits, most_features, planned)
@@ -100,16 +107,34 @@ class Run:
             parts.append(self._by_engine(zeros, inits, most_features, planned))
         return Solutions.stack(parts, 0)
 
-    def suits_decomposition(self, alphas: Floats) -> bool:
-        problem, n_targets = self.problem, len(self.problem.targets)
-        if problem.matrix is not None:
-            return True
-        if problem.bounds or not problem.penalty._is_quadratic():
-            return False
-        n, p = problem.n_rows, problem.n_features
-        if alphas.size * n_targets == 1 and alphas.item() and n >= p and n * p * p < _TINY_GRAM:
-            return False
-        return is_direct(problem.X, alphas, n_targets)
+    def _is_plain_ridge(self, alphas: Floats) -> bool:
+        """Whether the problem is a linear system, and worth solving as one."""
+        problem, (n, p) = self.problem, self.problem.X.shape
+        is_one = alphas.size * len(problem.targets) == 1 and alphas.item()
+        is_tiny = is_one and n >= p and n * p * p < _TINY_GRAM
+        return problem.penalty._is_quadratic() and not problem.bounds and not is_tiny
+
+    def _suits_decomposition(self, alphas: Floats) -> bool:
+        problem = self.problem
+        return problem.matrix is not None or (
+            self._is_plain_ridge(alphas) and is_direct(problem.X, alphas, len(problem.targets))
+        )
+
+    def _suits_krylov(self, alphas: Floats) -> bool:
+        factors = self.problem.factors
+        return self._is_plain_ridge(alphas) and (factors is None or bool(factors.all()))
+
+    def _by_krylov(
+        self, alphas: Floats, most_features: int | None, planned: Floats | None
+    ) -> Solutions:
+        """The engine takes over from the first alpha that this does not settle."""
+        solutions = solve_iteratively(self.problem, self._ridge_data(), alphas)
+        if not (is_short := solutions.records["status"].any(axis=1)).any():
+            return solutions
+        first, n_targets = int(is_short.argmax()), len(self.problem.targets)
+        inits = list(solutions.dense()[first * n_targets : (first + 1) * n_targets])
+        rest = self._by_engine(alphas[first:], inits, most_features, planned)
+        return Solutions.stack([solutions.head(first), rest], 0) if first else rest
 
     def decompose(self, alphas: Floats, needs_spectrum: bool) -> Decomposition:
         """Commit the run to a decomposition that suits these alphas."""

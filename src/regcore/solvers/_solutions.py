@@ -57,11 +57,12 @@ class Solutions(NamedTuple):
     def dense(self) -> Floats:
         if self.features is None:
             return self.values
-        if self.records.size > 1:
-            dense: Floats = self.coefs().toarray()
-        else:
-            dense = np.zeros((1, self.n_features))
-            dense.put(self.features, self.values)
+        dense, places = np.zeros((self.records.size, self.n_features)), self.features
+        if len(dense) > 1:
+            places = places + np.repeat(
+                self.n_features * np.arange(len(dense)), np.diff(self.starts)
+            )
+        dense.put(places, self.values)
         return dense
 
     def head(self, n_alphas: int) -> "Solutions":
