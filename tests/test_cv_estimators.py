@@ -109,7 +109,8 @@ def test_ridge(shape, store, weighted, n_targets, alpha, options):
 )
 def test_ridge_cv(shape, store, weighted, n_targets, options):
     X, y, weights = data(shape, weighted, n_targets)
-    alphas = [30, 0.1, 1000, 3, 200]
+    # A few alphas get a factor each, and more share a spectrum.
+    alphas = [30, 0.1, 1000, 3, 200][: 3 if store is np.asfortranarray else 5]
     ours = rc.RidgeCV(alphas, **options).fit(store(X), y, weights)
     # With one target the option means nothing, and scikit-learn fails if there is a scorer too.
     options = options if n_targets else options | {"alpha_per_target": False}
@@ -131,3 +132,15 @@ def test_ridge_cv(shape, store, weighted, n_targets, options):
 def test_bad_parameters(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*regression(20, 3))
+
+
+@each_shape
+@pytest.mark.parametrize("alpha", [1e-12, 2])
+def test_ridge_cv_at_one_alpha_with_zero_weights_and_a_lone_row(shape, alpha):
+    X, y = regression(*shape)
+    X[:, 0], weights = np.arange(len(y)) == 1, np.arange(len(y)) % 3
+    options = {"scoring": "r2", "store_cv_results": True}
+    found = rc.RidgeCV([alpha], **options).fit(X, y, weights).cv_results_[:, 0]
+    for i, left_out in enumerate(np.eye(len(y))):
+        refit = rc.Ridge(alpha).fit(X, y, weights * (1 - left_out))
+        assert found[i] == pytest.approx(refit.predict(X[[i]])[0], rel=1e-7)

@@ -36,7 +36,17 @@ def test_scikit_learn_checks(estimator, check):
 
 
 @pytest.mark.parametrize(
-    "name", "Lasso LassoCV ElasticNet ElasticNetCV Ridge RidgeCV lasso_path enet_path".split()
+    "name",
+    [
+        "Lasso",
+        "LassoCV",
+        "ElasticNet",
+        "ElasticNetCV",
+        "Ridge",
+        "RidgeCV",
+        "lasso_path",
+        "enet_path",
+    ],
 )
 def test_every_parameter_of_the_original_is_there(name):
     ours, theirs = (inspect.signature(getattr(module, name)) for module in (rc, linear_model))

@@ -167,7 +167,7 @@ cdef class DenseDesign(TiledDesign):
     # ---- Screening
 
     cdef int follow(self, const double* w) except -1 nogil:
-        cdef int slot, p = self.n_features
+        cdef int j, slot, p = self.n_features
         cdef double* steps = self.sums + p
         if not self.scans_by_gram:
             return TiledDesign.follow(self, w)
@@ -175,7 +175,14 @@ cdef class DenseDesign(TiledDesign):
         memset(steps, 0, p * sizeof(double))
         for slot in range(self.held.size):
             steps[self.held.features[slot]] = -w[slot]
-        simd.combine(p, p, self.known_gram, p, steps, self.sums)
+        if 2 * self.held.size <= p:
+            simd.combine(p, p, self.known_gram, p, steps, self.sums)
+            return 0
+        # The rows of the outside features are fewer, and the solver knows the others' gradients.
+        for j in range(p):
+            slot = self.held.slot_of[j]
+            self.sums[j] = self.held.v[slot] if slot >= 0 else self.sums[j] + simd.dot(
+                p, self.known_gram + <size_t>j * p, steps)
         return 0
 
     cdef double evaluate(self, const double* w) except? -1 nogil:

@@ -41,7 +41,7 @@ class SparseMultiplier:
 
     def __call__(self, rows: slice) -> NDArray[Any]:
         if not self._in_panels:
-            return self._matrix[rows] @ self._vectors.T
+            return np.asarray(self._matrix[rows] @ self._vectors.T)
         values, indices, starts = self._parts
         starts = starts[rows.start : rows.stop + 1]
         return sparse_times_panels(values, indices, starts, self._panels)[:, : len(self._vectors)]

@@ -108,7 +108,7 @@ def shared_product(left: Floats, right: Floats, team: Team) -> Floats:
     team.map(
         lambda rows: np.matmul(left[rows], right, out=out[rows]),
         cuts(len(left), 8 * _SHORTEST_SHARE * team.size, team),
-        product_cost(*right.shape, len(left)),
+        product_cost(len(right), right.shape[1], len(left)),
     )
     return out
 

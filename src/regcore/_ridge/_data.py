@@ -75,7 +75,8 @@ class RidgeData:
     def goals(self, objectives: Floats, targets: Any) -> Floats:
         """The gaps that count as converged."""
         floors = 16 * self.columns.design.rounding * self.null_losses[targets]
-        return np.maximum(self.tol * objectives, floors)
+        goals: Floats = np.maximum(self.tol * objectives, floors)
+        return goals
 
     def records(self, answers: Answers, targets: Any, kernels: Any, df: Any) -> NDArray[Any]:
         records = np.empty(len(targets), record_type)
@@ -103,13 +104,15 @@ class RidgeData:
             np.abs(means) + weighted_lengths(w, columns.centres / columns.scales)
         )
         allowance: Floats = error * (finer * np.sqrt(2 * objectives) + 64 * error)
-        return allowance + 8 * unit * objectives + intercept_error**2
+        allowance += 8 * unit * objectives + intercept_error**2
+        return allowance
 
 
 def weighted_lengths(rows: Floats, factors: Floats) -> Floats:
     """The length of each row times `factors`."""
     parts = (rows[some] * factors for some in cuts(len(rows), 1 + 2**16 // (1 + len(factors))))
-    return np.sqrt(np.concatenate([row_dots(part, part) for part in parts]))
+    lengths: Floats = np.sqrt(np.concatenate([row_dots(part, part) for part in parts]))
+    return lengths
 
 
 def row_dots(left: Floats, right: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The two forms of the ridge equations: one unknown for each feature, or one for each row."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -54,7 +55,7 @@ class Primal:
             cases = np.flatnonzero(cases)
             for run in cuts(len(cases), max(1, _RESIDUAL_ENTRIES // data.columns.n_rows)):
                 if len(some := cases[run]):
-                    start = w[some].astype(precision)
+                    start: Any = w[some].astype(precision)
                     answers.put(some, self._refine(start, alphas[some], targets[some]))
         return answers
 
@@ -108,7 +109,7 @@ class Primal:
         if self.knows_rank:
             # Pulls have lost the digits of y along the weakest directions.
             weighted = data.centred_targets * columns.weights
-            coordinates = sum(columns.map_rows(lambda rows, U: weighted[:, rows] @ U, basis))
+            coordinates = np.sum(columns.map_rows(lambda rows, U: weighted[:, rows] @ U, basis), 0)
         tolerance = column_slack * spectrum.loss_error
 
         def visit(rows: slice, modes: Floats) -> _Result:
@@ -130,8 +131,9 @@ class Dual:
     """
 
     kernel, knows_rank = Kernel.ROW_GRAM, False
+    inverse: Any
 
-    def __init__(self, data: RidgeData, only_alpha: float | None) -> None:
+    def __init__(self, data: RidgeData) -> None:
         self.data, columns = data, data.columns
         self._rows = np.flatnonzero(columns.weights)
         self._roots, self._free = columns.roots[self._rows], np.flatnonzero(data.stiffness == 0)
@@ -142,15 +144,19 @@ class Dual:
         kernel = columns.row_gram(self._compliance)
         if len(self._rows) < columns.n_rows:
             kernel = kernel[self._rows].take(self._rows, axis=1)
-        size = float(kernel.diagonal().max())
+        self._size = float(kernel.diagonal().max())
         self._K = self._space.reduce_square(kernel)
         self._y = self._space.reduce(data.centred_targets[:, self._rows] * self._roots)
         self._unit = columns.design.rounding + EPSILON * np.sqrt(columns.size) / 16
-        self.inverse: Any = (
-            plain_spectrum(self._K.copy(), columns.team, size)
-            if only_alpha is None
-            else cholesky(self._K, np.ones(len(self._K)), only_alpha, columns.team, size)
-        )
+
+    def inverted(self, alpha: float | None) -> "Dual | None":
+        """With an inverse at one alpha, or if that is None at all. None if it is singular."""
+        form, team = copy.copy(self), self.data.columns.team
+        if alpha is None:
+            form.inverse = plain_spectrum(self._K.copy(), team, self._size)
+        else:
+            form.inverse = cholesky(self._K, np.ones(len(self._K)), alpha, team, self._size)
+        return None if form.inverse is None else form
 
     def solve(self, alphas: Floats, targets: Any) -> Answers:
         data, errors = self.data, self.inverse.errors(alphas)

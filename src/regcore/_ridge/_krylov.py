@@ -19,7 +19,7 @@ def solve_by_krylov(data: RidgeData, alphas: Floats) -> Answers:
     """
     n_alphas, n_targets = alphas.shape
     w = np.zeros((alphas.size, data.columns.size))
-    for target in np.flatnonzero(data.null_losses):
+    for target in np.flatnonzero(data.null_losses).tolist():
         _shifted_gradients(data, target, alphas[:, target], w[target::n_targets])
     targets, alphas = np.tile(np.arange(n_targets), n_alphas), alphas.ravel()
     losses, penalties, gaps = np.empty((3, len(w)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy import linalg
 
 from regcore import _lapack
 from regcore._ridge._data import EPSILON
@@ -38,8 +38,9 @@ class Cholesky:
     def solve(self, right_sides: Floats, chosen: Any, alphas: Floats) -> Floats:
         scaled = right_sides[chosen] * self.gains
         if scaled.size:
-            scaled = lapack.dpotrs(self.lower.T, scaled.T, overwrite_b=True)[0].T
-        return scaled * self.gains
+            scaled = linalg.lapack.dpotrs(self.lower.T, scaled.T, overwrite_b=True)[0].T
+        solutions: Floats = scaled * self.gains
+        return solutions
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,21 @@ class Spectrum:
         return df
 
 
+class _OneAlpha(Spectrum):
+    """A basis that makes G + alpha Q the identity, at one alpha. That is enough for leverages."""
+
+    def curvatures(self, alphas: Floats) -> Floats:
+        return np.ones((len(alphas), len(self.basis)))
+
+
+def spectrum_at_one_alpha(factor: Cholesky, penalty: float, team: Team) -> Spectrum:
+    basis, size = factor.lower.copy(), len(factor.lower)
+    with lend_to_lapack(team, size**3 / 3):
+        _lapack.invert_factor(basis)
+    basis *= factor.gains
+    return _OneAlpha(basis, np.ones(size), np.full(size, penalty), factor.error, 0.0, team)
+
+
 def _scaled_sum(
     gram: Floats, stiffness: Floats, alpha: float, least_size: float
 ) -> tuple[Floats, Floats, float]:
@@ -85,7 +101,8 @@ def _scaled_sum(
     gains = 1 / np.sqrt(np.where(sizes > 0, sizes, 1))
     matrix *= gains
     matrix *= gains[:, None]
-    return matrix, gains, max(1.0, lapack.dlange("1", matrix.T)) if len(gram) else 1.0
+    norm = float(linalg.norm(matrix.T, 1, check_finite=False)) if len(gram) else 1.0
+    return matrix, gains, max(1.0, norm)
 
 
 def cholesky(

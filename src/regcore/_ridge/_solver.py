@@ -1,5 +1,6 @@
 """Choose a decomposition by the data's shape and conditioning, and solve with it."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,14 @@ from regcore._matrix import Matrix, check_memory
 from regcore._ridge._data import Answers, RidgeData
 from regcore._ridge._forms import Dual, Primal
 from regcore._ridge._leave_out import LeaveOut, Modes
-from regcore._ridge._pencil import SPECTRUM_IN_FACTORS, Spectrum, cholesky, joint_spectrum
+from regcore._ridge._pencil import (
+    SPECTRUM_IN_FACTORS,
+    Cholesky,
+    Spectrum,
+    cholesky,
+    joint_spectrum,
+    spectrum_at_one_alpha,
+)
 from regcore._ridge._rank import exact_spectrum
 from regcore._threads import Lazy
 from regcore._validation import Floats
@@ -26,7 +34,7 @@ _COLD_PASSES, _PASSES_PER_ALPHA = 100, 5
 
 def is_direct(X: Matrix, alphas: Floats, n_targets: int) -> bool:
     """Whether a decomposition beats iteration. The costs are nanoseconds, as in _cost.pxd."""
-    side, length = sorted(X.shape)
+    side, length = int(min(X.shape)), int(max(X.shape))
     if isinstance(X, np.ndarray) or side > _LARGEST_CHOSEN:
         return side <= _LARGEST_CHOSEN
     if not alphas.all():
@@ -42,33 +50,43 @@ class Decomposition:
     """Solves at any of `alphas`, for any target.
 
     The smaller Gram is tried first. Alphas at which it is too ill-conditioned go to a factor of
-    the columns themselves. A spectrum, which one alpha does not need, gives the degrees of freedom
-    and leverages too.
+    the columns themselves. A few alphas get a Cholesky factor each, unless the degrees of freedom
+    need a spectrum. `leaves_out` says that leverages will be asked for.
     """
 
-    def __init__(self, data: RidgeData, alphas: Floats, needs_spectrum: bool) -> None:
+    def __init__(
+        self, data: RidgeData, alphas: Floats, needs_spectrum: bool, leaves_out: bool
+    ) -> None:
         self.data, self._alphas, columns = data, alphas, data.columns
-        n_rows = np.count_nonzero(columns.weights)
+        n_rows = int(np.count_nonzero(columns.weights))
         self._is_wide = data.stiffness.ndim == 1 and columns.size >= max(n_rows, columns.n_rows / 2)
         side = columns.n_rows if self._is_wide else columns.size
         what = f"a decomposition of {columns.n_rows:,} rows by {columns.size:,} features"
         if side > _LARGEST_SIDE:
             raise ValueError(f"this needs {what}, and one side may be at most {_LARGEST_SIDE:,}")
         check_memory(40 * side * side, what)
-        is_one = not needs_spectrum and alphas.min() == alphas.max()
-        self._only_alpha = float(alphas.flat[0]) if is_one else None
+        # Leverages by features take a product with X, for each factor or once for the spectrum.
+        product = 6 * columns.n_rows / max(1, side) * (leaves_out and not self._is_wide)
+        distinct = np.unique(alphas)
+        by_factors = len(distinct) * (3 + 2 * leaves_out + product)
+        is_few = not needs_spectrum and by_factors <= SPECTRUM_IN_FACTORS + product
+        self._separate: list[float | None] = distinct.tolist() if is_few else [None]
 
     @Lazy
-    def _by_gram(self) -> Primal | Dual | None:
-        data, alpha, team = self.data, self._only_alpha, self.data.columns.team
+    def _by_gram(self) -> dict[float | None, Primal | Dual | None]:
+        """A form for each of a few alphas, or one for all under None."""
+        data, team = self.data, self.data.columns.team
         if self._is_wide:
-            form = Dual(data, alpha)
-            return None if form.inverse is None else form
-        if alpha is None:
-            inverse: Any = joint_spectrum(data.gram, data.stiffness, self._alphas, team)
-        else:
-            inverse = cholesky(data.gram, data.stiffness, alpha, team)
-        return None if inverse is None else Primal(data, inverse, Kernel.FULL_GRAM)
+            dual = Dual(data)
+            return {alpha: dual.inverted(alpha) for alpha in self._separate}
+        forms: dict[float | None, Primal | Dual | None] = {}
+        for alpha in self._separate:
+            if alpha is None:
+                inverse: Any = joint_spectrum(data.gram, data.stiffness, self._alphas, team)
+            else:
+                inverse = cholesky(data.gram, data.stiffness, alpha, team)
+            forms[alpha] = inverse and Primal(data, inverse, Kernel.FULL_GRAM)
+        return forms
 
     @Lazy
     def _by_rank(self) -> Primal:
@@ -76,11 +94,14 @@ class Decomposition:
 
     def _assign(self, alphas: Floats, most_error: float) -> Iterator[tuple[Primal | Dual, Any]]:
         """Each form, and the positions of the alphas that it suits."""
-        form, is_left = self._by_gram, np.ones(len(alphas), bool)
-        if form is not None:
-            is_left = ~(form.inverse.errors(alphas) <= most_error)
-            if not is_left.all():
-                yield form, np.flatnonzero(~is_left)
+        is_left = np.ones(len(alphas), bool)
+        for alpha, form in self._by_gram.items():
+            if form is not None:
+                suits = form.inverse.errors(alphas) <= most_error
+                suits &= alpha is None or alphas == alpha
+                is_left &= ~suits
+                if suits.any():
+                    yield form, np.flatnonzero(suits)
         if is_left.any():
             yield self._by_rank, np.flatnonzero(is_left)
 
@@ -120,6 +141,10 @@ class Decomposition:
         self, form: Primal | Dual, alphas: Floats, cases: Any, summed: bool, out: Floats, kept: Any
     ) -> bool:
         """Return whether the leverages were far enough from 1 for the form's precision."""
+        if isinstance(form.inverse, Cholesky):
+            assert summed
+            factor, form = form.inverse, copy.copy(form)
+            form.inverse = spectrum_at_one_alpha(factor, self._is_wide, self.data.columns.team)
         assert isinstance(form.inverse, Spectrum)
         weights = self.data.columns.weights
         leave_out = LeaveOut(form.inverse, alphas[cases], weights, summed)

@@ -177,7 +177,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
                 raise ValueError(f"cv!=None and {name}=True are incompatible: it needs cv=None")
         if self.cv is None and groups is not None:
             raise ValueError("cv=None leaves out rows, not groups: pass a group splitter as cv")
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if self.cv is None:
             self._keep(X, problem, *self._leave_one_out(problem, alphas))
         else:
@@ -200,7 +200,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
         is_separate = self.alpha_per_target and len(problem.targets) > 1
         with problem.threads as team:
             run = Run(problem, team)
-            decomposition = run.decompose(scaled, needs_spectrum=True)
+            decomposition = run.decompose(scaled, needs_spectrum=False, leaves_out=True)
             keep = self.store_cv_results or self.scoring is not None
             errors, residuals = decomposition.leave_one_out(scaled, summed=True, keep=keep)
             if not keep and np.isnan(errors).any():
@@ -235,7 +235,9 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
                     (problem.of_target(k), solutions.of_target(k), results[:, :, [k]])
                     for k in range(len(problem.targets))
                 ]
-            scores = np.transpose([judge.score(HeldOut(each), *rest) for each, *rest in parts])
+            scores = np.transpose(
+                [judge.score(HeldOut(rows), fits, guess) for rows, fits, guess in parts]
+            )
         if self.store_cv_results:
             self.cv_results_ = results.swapaxes(1, 2) if problem.output_shape else results[:, :, 0]
         return scores

@@ -70,7 +70,7 @@ def cross_validate(
 
     The other arguments are those of `path`.
     """
-    penalties = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
+    penalties: list[Any] = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
     if not penalties:
         raise ValueError("penalty is an empty list")
     problem = Problem(

@@ -73,14 +73,16 @@ def _as_fold(pair: Any, index: int, n_rows: int) -> Fold:
         is_covered = np.zeros(n_rows, bool)
         is_covered[train] = is_covered[test] = True
         if is_covered.all():
-            return Fold(None, test)
-    return Fold(train, test)
+            return Fold(None, test.copy())
+    return Fold(train.copy(), test.copy())
 
 
 def _as_rows(rows: Any, n_rows: int) -> NDArray[np.intp]:
     given = np.asarray(rows)
     if given.ndim != 1:
         raise ValueError(f"one has shape {given.shape}")
+    if given.dtype == np.intp and len(given) and given.min() >= 0 and given.max() < n_rows:
+        return given
     return np.arange(n_rows)[given if len(given) else slice(0)]
 
 

@@ -35,9 +35,8 @@ def leave_one_out(
     else:
         residuals = approximate_residuals(run, alphas, solutions)
     fill_gaps(run, alphas, solutions, residuals, summed=False)
-    y, predictions = problem.y[:, None], None
-    if keep_predictions or judge.scorer is not None:
-        predictions = y - residuals
+    y = problem.y[:, None]
+    predictions = [y - residuals] if keep_predictions else None
     if judge.scorer is None:
 
         def score(rows: slice) -> None:
@@ -51,11 +50,9 @@ def leave_one_out(
         scores = np.ascontiguousarray(residuals[:, :, 0]).T
     else:
         is_defined = ~np.isnan(residuals).any(axis=(0, 2))
-        scores = judge.score(HeldOut(problem), solutions, np.nan_to_num(predictions))
+        scores = judge.score(HeldOut(problem), solutions, np.nan_to_num(y - residuals))
         scores = np.where(is_defined, scores, np.inf)[:, None]
-    return Track(
-        run, alphas, solutions, None, scores[None], [predictions] if keep_predictions else None
-    )
+    return Track(run, alphas, solutions, None, scores[None], predictions)
 
 
 def check_leave_one_out(problem: Problem) -> None:

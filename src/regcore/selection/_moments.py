@@ -93,9 +93,9 @@ class Cells:
 
         def add_up(run: slice) -> None:
             first, stop = np.searchsorted(starts, [run.start, run.stop])
-            sums = self._totals, self._shifts, self._offsets, self._scatters
-            some: Any = (each[first:stop] for each in sums)
-            Scatterer(X, Y, weights).add(rows, ends[first : stop + 1], *some, Team(1, team))
+            own, scatterer = slice(first, stop), Scatterer(X, Y, weights)
+            sums = self._totals[own], self._shifts[own], self._offsets[own], self._scatters[own]
+            scatterer.add(rows, ends[first : stop + 1], *sums, Team(1, team))
 
         team.map(add_up, runs, product_cost(n_rows, width, width // 2))
 

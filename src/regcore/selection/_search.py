@@ -56,7 +56,8 @@ class Search:
 
     def __call__(self, problems: list[Problem], grid: Grid) -> list[Track]:
         problem, team = problems[0], self.team
-        n_tests, tracks = np.zeros(problem.n_rows), []
+        tracks: list[Track] = []
+        n_tests = np.zeros(problem.n_rows)
         for indices, cells in self._batches(problem):
             moments = None if cells is None or tracks else cells.moments()
             tracks = tracks or [self._follow(each, grid, moments) for each in problems]
@@ -69,7 +70,7 @@ class Search:
             ):
                 test = self.folds[k].test
                 for track, guess in zip(tracks, guesses, strict=False):
-                    np.add.at(track.predictions, (slice(None), test), guess)
+                    np.add.at(track.predictions.swapaxes(0, 1), test, guess.swapaxes(0, 1))
                 if self.keep_predictions:
                     np.add.at(n_tests, test, 1)
         for track in tracks if self.keep_predictions else ():

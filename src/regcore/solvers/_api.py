@@ -180,7 +180,7 @@ def _early_stop(problem: Problem, validation: Any, scoring: Any, patience: Any) 
         return None
     if not isinstance(validation, tuple | list) or not 2 <= len(validation) <= 4:
         raise TypeError("validation must be (X, y), (X, y, weights) or (X, y, weights, offset)")
-    X, y, weights, offset = *validation, *[None] * (4 - len(validation))
+    X, y, weights, offset = [*validation, None, None][:4]
     try:
         if offset is None and problem.offset is not None:
             raise ValueError("the fit has an offset, so this must be (X, y, weights, offset)")
@@ -195,7 +195,9 @@ def _early_stop(problem: Problem, validation: Any, scoring: Any, patience: Any) 
             rows.n_features, rows.feature_names, problem.n_features, problem.feature_names
         )
         if rows.output_shape != problem.output_shape:
-            raise ValueError(f"y has shape {np.shape(y)}, unlike the y of the fit")
+            raise ValueError(
+                f"y has shape {(rows.n_rows, *rows.output_shape)}, unlike the y of the fit"
+            )
         check_finite("X", rows.X if isinstance(rows.X, np.ndarray) else rows.X.data)
         check_finite("y", rows.y)
     except (TypeError, ValueError) as error:

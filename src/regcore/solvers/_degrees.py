@@ -114,7 +114,7 @@ def _estimate_traces(columns: Columns, faces: list[Face]) -> list[float]:
         value, search, last_energy = np.vdot(w, pulls + residual), np.zeros_like(w), np.inf
         for _ in range(1000):
             descent = residual * inverse_diagonal
-            energy = np.vdot(residual, descent)
+            energy = float(np.vdot(residual, descent))
             if not energy:
                 break
             search = descent + energy / last_energy * search

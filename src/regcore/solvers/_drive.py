@@ -134,7 +134,7 @@ def assemble_path(
         intercepts=records["intercept"].reshape(len(alphas), *problem.output_shape).copy(),
         objectives=records["objective"].sum(axis=1),
         gaps=records["gap"].sum(axis=1),
-        converged=~records["status"].any(axis=1),
+        converged=records["status"].max(axis=1) == 0,
         n_iters=records["n_iter"].max(axis=1),
         methods=tuple(METHODS[kernel] for kernel in records["method"][:, -1].tolist()),
         n_features=problem.n_features,

@@ -32,7 +32,7 @@ class Face:
     curvatures: Floats
 
     def suits_rows(self, n_rows: int) -> bool:
-        return np.count_nonzero(self.curvatures) > _CROWDED * n_rows
+        return int(np.count_nonzero(self.curvatures)) > _CROWDED * n_rows
 
 
 def find_faces(

@@ -43,6 +43,11 @@ class Problem:
     centre, and their `weights` sum to 1.
     """
 
+    given_weights: Floats | None = None
+    weights: Floats | None = None
+    factors: Floats | None = None
+    given_bounds: tuple[Floats, Floats] | None = None
+
     def __init__(
         self,
         X: Any,
@@ -81,7 +86,6 @@ class Problem:
         if offset is not None:
             self.offset = check.as_offset(offset, y.shape).reshape(n_rows, -1)
 
-        self.given_weights = self.weights = self.factors = self.given_bounds = None
         self.total_weight, self.n_counted_rows = float(n_rows), n_rows
         if sample_weight is not None:
             self.given_weights = check.as_weights(sample_weight, n_rows)
@@ -197,7 +201,8 @@ class Problem:
         if isinstance(X, np.ndarray):
             design = DenseDesign(X, *shared, *flags, moments, whole)
         else:
-            design = SparseDesign(self.n_rows, *compressed_parts(X), *shared, *flags)
+            values, rows, starts = compressed_parts(X)
+            design = SparseDesign(self.n_rows, values, rows, starts, *shared, *flags)
         wild = design.wild_feature
         if wild < 0 and not self._is_checked:
             wild = self._hidden_wild_feature()

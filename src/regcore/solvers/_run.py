@@ -136,10 +136,13 @@ class Run:
         rest = self._by_engine(alphas[first:], inits, most_features, planned)
         return Solutions.stack([solutions.head(first), rest], 0) if first else rest
 
-    def decompose(self, alphas: Floats, needs_spectrum: bool) -> Decomposition:
+    def decompose(
+        self, alphas: Floats, needs_spectrum: bool, leaves_out: bool = False
+    ) -> Decomposition:
         """Commit the run to a decomposition that suits these alphas."""
         if self.decomposition is None:
-            self.decomposition = Decomposition(self._ridge_data(), alphas, needs_spectrum)
+            data = self._ridge_data()
+            self.decomposition = Decomposition(data, alphas, needs_spectrum, leaves_out)
         return self.decomposition
 
     def _ridge_data(self) -> Any:

@@ -53,7 +53,8 @@ class HeldOut:
             predictions = self.predict(solutions, some if len(runs) > 1 else None)
             errors = self.problem.loss._held_out(y[some, None], predictions)
             total += np.tensordot(weights[some], errors, 1)
-        return total / weights.sum()
+        total /= weights.sum()
+        return total
 
 
 class Judge:
@@ -75,7 +76,7 @@ class Judge:
     ) -> Floats:
         """A score for each alpha. A scorer is given `predictions`, if those are known."""
         if self.scorer is None:
-            return held_out.mean_losses(solutions).sum(axis=1)
+            return np.asarray(held_out.mean_losses(solutions).sum(axis=1))
         from regcore.solvers._scored import Scored
 
         problem = held_out.problem

@@ -55,7 +55,7 @@ class Solutions(NamedTuple):
         return coefficient_rows(self.values, self.features, self.starts, self.n_features)
 
     def dense(self) -> Floats:
-        if self.features is None:
+        if self.features is None or self.starts is None:
             return self.values
         dense, places = np.zeros((self.records.size, self.n_features)), self.features
         if len(dense) > 1:
