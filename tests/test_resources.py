@@ -9,6 +9,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,17 @@ def test_dense_input_is_not_copied(form, shape):
     assert peak_bytes(rc.path, form(X), y, **options) < allowance
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("shape", [(400, 20_000), (40_000, 200)])
+def test_no_fold_copies_x(form, penalty, shape):
+    X = form(np.random.default_rng(0).standard_normal(shape))
+    options = {"alphas": 10, "eps": 0.1, "cv": 4, "n_threads": 2, "standardize": True}
+    peak = peak_bytes(rc.cross_validate, X, X[:, :20].sum(axis=1), penalty=penalty, **options)
+    # Two threads with a copy of their training rows would take half as much again.
+    assert peak < X.nbytes
+
+
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 @pytest.mark.parametrize("shape", [(100, 10**6, 1000), (10**6, 10, 2)])
 def test_sparse_memory_grows_with_the_nonzeros_and_the_sides(shape, penalty):
@@ -72,6 +84,14 @@ def test_sparse_indicators_beside_a_dense_column_stay_sparse():
 
 def threaded_fit(n_threads=2):
     return rc.path(*regression(200, 3000), 30, n_threads=n_threads).coefs
+
+
+@pytest.mark.parametrize("shape", [(200, 3000), (3000, 100)])
+def test_folds_give_the_same_answer_in_any_number_of_threads(shape):
+    X, y = regression(*shape)
+    one, again, *others = (rc.cross_validate(X, y, 20, n_threads=k).scores for k in (3, 3, 1, 25))
+    assert_array_equal(one, again)
+    assert_allclose(others, [one, one], rtol=1e-9)
 
 
 def test_any_number_of_threads_gives_the_same_answer():
@@ -106,13 +126,18 @@ def _interruptible():
 
 @pytest.mark.unsanitised
 @pytest.mark.usefixtures("_interruptible")
-@pytest.mark.parametrize("kind", ["dense", "sparse"])
+@pytest.mark.parametrize("kind", ["dense", "sparse", "ridge", "folds"])
 def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     if kind == "dense":
         X = np.random.default_rng(0).random((12_000, 5000), np.float32)
         y = X[:, 0]
+    elif kind == "folds":
+        X, y = regression(300, 3000)
     else:
         X, y = sparse_regression(50_000, 100_000, 40)
+    function = partial(rc.cross_validate, cv=300) if kind == "folds" else rc.path
+    if kind == "ridge":
+        function = partial(rc.path, penalty="l2", sample_weight=np.geomspace(1, 1e-9, len(y)))
     sent = []
 
     def interrupt():
@@ -122,7 +147,13 @@ def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     timer = threading.Timer(0.5, interrupt)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        rc.path(X, y + np.sin(np.arange(len(y))), 1000, eps=1e-6, n_threads=2)
+        function(
+            X,
+            y + np.sin(np.arange(len(y))),
+            100 if kind in ("ridge", "folds") else 1000,
+            eps=1e-12 if kind == "ridge" else 1e-6,
+            n_threads=2,
+        )
     # Processor time, which a busy machine does not stretch: 0.2 s for each of two threads.
     assert time.process_time() - sent[0] < 0.4
     X, y = regression(200, 3000)
@@ -135,5 +166,8 @@ def test_omp_num_threads_limits_the_default(monkeypatch):
 
 
 def test_the_functions_do_not_import_scikit_learn():
-    code = "import sys, regcore; regcore.path([[1], [2]], [1, 3]); print('sklearn' in sys.modules)"
+    code = (
+        "import sys, regcore; regcore.cross_validate([[1], [2]], [1, 3], cv=2); "
+        "print('sklearn' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"

@@ -163,6 +163,16 @@ def test_a_matrix_fills_in_a_feature_with_no_data_and_may_share_the_datas_null_s
     assert np.abs(fit.coef).max() < 10
 
 
+def test_a_matrix_that_is_flat_along_columns_of_unequal_size():
+    X, y = regression(6, 9)
+    X *= [1e6, 1e-6, 1, 1e-6, 1e6, 1, 1, 1e-3, 1e3]
+    Q = linalg.block_diag(np.zeros((3, 3)), second_differences(6))
+    fit = rc.solve(X, y, 1e-12, penalty=L2(matrix=Q))
+    # Six flat directions, the intercept among them, fit six rows at no cost.
+    assert fit.objective < 1e-20
+    assert_allclose(fit.predict(X), y, atol=1e-8)
+
+
 def test_a_diagonal_matrix_is_a_penalty_factor():
     X, y = regression(30, 5)
     factors = np.array([0, 1, 2, 3, 4.0])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from regcore._columns import Columns
 from regcore._ledger import Status, record_type
@@ -60,15 +61,31 @@ class RidgeData:
             return self.first_pull[None]
         return self.columns.transposed_times(self.centred_targets * self.columns.weights)
 
+    @Lazy
+    def stiffness_root(self) -> Floats:
+        return semidefinite_root(self.stiffness)
+
     def stiffened(self, w: Floats) -> Floats:
         """w @ Q."""
+        return self.penalise(w, np.ones(len(w)))[1]
+
+    def penalise(self, w: Floats, alphas: Floats) -> tuple[Floats, Floats]:
+        """The penalty's value and gradient. Through P, neither cancels where Q is flat."""
         if self.stiffness.ndim == 1:
-            return w * self.stiffness
-        return shared_product(w.astype(np.float64, copy=False), self.stiffness, self.columns.team)
+            forces = w * self.stiffness
+            forces *= alphas[:, None]
+            return row_dots(w, forces) / 2, forces
+        root, team = self.stiffness_root, self.columns.team
+        strains = shared_product(w.astype(np.float64, copy=False), root.T, team)
+        forces = shared_product(strains * alphas[:, None], root, team)
+        return alphas * row_dots(strains, strains) / 2, forces
 
     def intercepts(self, w: Floats, targets: Any, lifts: Any = 0.0) -> Floats:
         """`lifts` is the mean of the residuals, which rounding keeps from being zero."""
-        centres = self.columns.centres.astype(w.dtype) / self.columns.scales
+        columns = self.columns
+        # Means that dwarf the spread cancel in this sum.
+        cancels = (np.abs(columns.centres) > 1e3 * columns.norms * columns.scales).any()
+        centres = columns.centres.astype(np.longdouble if cancels else w.dtype) / columns.scales
         intercepts: Floats = self.means[targets] - w @ centres + lifts
         return intercepts.astype(np.float64, copy=False)
 
@@ -93,7 +110,7 @@ class RidgeData:
         return weighted_lengths(w, self.columns.norms)
 
     def allowance(
-        self, w: Floats, targets: Any, objectives: Floats, precision: Any = np.float64
+        self, w: Floats, alphas: Floats, targets: Any, objectives: Floats, precision: Any = float
     ) -> Floats:
         """For rounding in the objective, if residuals were found from the data in `precision`."""
         unit, columns = self.columns.design.rounding, self.columns
@@ -104,8 +121,23 @@ class RidgeData:
             np.abs(means) + weighted_lengths(w, columns.centres / columns.scales)
         )
         allowance: Floats = error * (finer * np.sqrt(2 * objectives) + 64 * error)
+        if self.stiffness.ndim == 2:
+            sizes = np.sqrt(np.maximum(self.stiffness.diagonal(), 0))
+            error = 4 * unit * np.sqrt(alphas) * weighted_lengths(w, sizes)
+            allowance += error * (np.sqrt(2 * objectives) + 64 * error)
         allowance += 8 * unit * objectives + intercept_error**2
         return allowance
+
+
+def semidefinite_root(matrix: Floats) -> Floats:
+    """P of full row rank with P'P = matrix. Directions that are lost in rounding count as flat."""
+    sizes = np.sqrt(np.maximum(matrix.diagonal(), 0))
+    if not sizes.any():
+        return np.empty((0, len(sizes)))
+    gains = 1 / np.where(sizes > 0, sizes, np.inf)
+    upper, order, rank, _ = lapack.dpstrf(matrix * gains * gains[:, None], 8 * len(sizes) * EPSILON)
+    root: Floats = np.triu(upper[:rank])[:, np.argsort(order)] * sizes
+    return root
 
 
 def weighted_lengths(rows: Floats, factors: Floats) -> Floats:

@@ -63,13 +63,13 @@ class Primal:
         data = self.data
         pulls, null_losses = data.pulls[targets], data.null_losses[targets]
         fitted = shared_product(w, data.gram, data.columns.team)
-        forces = alphas[:, None] * data.stiffened(w)
+        penalties, forces = data.penalise(w, alphas)
         losses = np.maximum(null_losses - row_dots(w, pulls - fitted / 2), 0)
-        objectives = losses + np.maximum(row_dots(w, forces), 0) / 2
+        objectives = losses + penalties
         gradients = pulls - fitted - forces
         gaps = np.abs(row_dots(gradients, self.inverse.solve(gradients, slice(None), alphas)))
         gaps += data.columns.design.rounding * (np.sqrt(2 * null_losses) + data.lengths(w)) ** 2
-        gaps += data.allowance(w, targets, objectives)
+        gaps += data.allowance(w, alphas, targets, objectives)
         return Answers(w, data.intercepts(w, targets), objectives, losses, gaps)
 
     def _refine(self, w: Floats, alphas: Floats, targets: Any) -> Answers:
@@ -82,8 +82,8 @@ class Primal:
             residuals = y - columns.times(w)
             lifts = residuals @ columns.weights * data.fit_intercept
             residuals -= lifts[:, None]
-            weighted, forces = residuals * columns.weights, alphas[:, None] * data.stiffened(w)
-            objectives = (row_dots(weighted, residuals) + row_dots(w, forces)) / 2
+            weighted, (penalties, forces) = residuals * columns.weights, data.penalise(w, alphas)
+            objectives = row_dots(weighted, residuals) / 2 + penalties
             gradients = (columns.transposed_times(weighted) - forces).astype(np.float64)
             steps = self.inverse.solve(gradients, slice(None), alphas)
             gains = np.abs(row_dots(gradients, steps)) / 2
@@ -94,9 +94,9 @@ class Primal:
                 break
             last_gains = np.minimum(gains, last_gains)
         objectives = np.maximum(objectives - gains, 0)
-        losses = np.maximum(objectives - alphas * row_dots(w, data.stiffened(w)) / 2, 0)
+        losses = np.maximum(objectives - data.penalise(w, alphas)[0], 0)
         gaps = np.where(errors < 0.25, np.minimum(2 * gains, objectives), objectives)
-        gaps += data.allowance(w, targets, objectives, w.dtype)
+        gaps += data.allowance(w, alphas, targets, objectives, w.dtype)
         intercepts = data.intercepts(w, targets, lifts)
         return Answers(w.astype(np.float64), intercepts, objectives, losses, gaps)
 
@@ -167,8 +167,9 @@ class Dual:
         fitted = shared_product(a, self._K, data.columns.team)
         residuals = self._y[targets] - fitted
         answers = self._judge(w, a, residuals, alphas * row_dots(a, fitted) / 2, alphas, targets)
-        # K's rounding is as large, relative to the objective, as the inverse's.
-        answers.gaps += self._unit / EPSILON * errors * answers.objectives
+        # Rounding in K has moved the fit by about the inverse's error.
+        moves = self._unit / EPSILON * errors
+        answers.gaps += moves * (answers.objectives + moves * data.null_losses[targets])
         is_doubtful = (errors > _HARMLESS_ERROR) | (alphas == 0)
         is_doubtful |= answers.gaps > data.goals(answers.objectives, targets)
         if is_doubtful.any():
@@ -203,7 +204,9 @@ class Dual:
     ) -> Answers:
         losses, mismatch = row_dots(residuals, residuals) / 2, residuals - alphas[:, None] * a
         objectives = losses + np.maximum(penalties, 0)
-        gaps = row_dots(mismatch, mismatch) / 2 + self.data.allowance(w, targets, objectives)
+        gaps = row_dots(mismatch, mismatch) / 2 + self.data.allowance(
+            w, alphas, targets, objectives
+        )
         return Answers(w, self.data.intercepts(w, targets), objectives, losses, gaps)
 
     def _refine(self, w: Floats, a: Floats, alphas: Floats, targets: Any) -> Answers:
@@ -220,7 +223,7 @@ class Dual:
             steps, last_sizes = self.inverse.solve(mismatch, slice(None), alphas), sizes
             a += steps
             w += self._coefficients(steps)
-        penalties = alphas * row_dots(w, self.data.stiffened(w)) / 2
+        penalties = self.data.penalise(w, alphas)[0]
         return self._judge(w, a, residuals, penalties, alphas, targets)
 
     def map_modes(self, function: Callable[[Modes], _Result]) -> list[_Result]:

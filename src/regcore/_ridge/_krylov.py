@@ -26,14 +26,14 @@ def solve_by_krylov(data: RidgeData, alphas: Floats) -> Answers:
     for start in range(0, len(w), _BATCH):
         some, columns = slice(start, start + _BATCH), data.columns
         residuals = np.subtract(data.centred_targets[targets[some]], columns.times(w[some]))
-        weighted, forces = residuals * columns.weights, data.stiffened(w[some])
-        forces *= alphas[some, None]
-        losses[some], penalties[some] = row_dots(weighted, residuals), row_dots(w[some], forces)
+        weighted = residuals * columns.weights
+        losses[some] = row_dots(weighted, residuals) / 2
+        penalties[some], forces = data.penalise(w[some], alphas[some])
         forces -= columns.transposed_times(weighted)
         gaps[some] = np.square(forces, out=forces) @ (1 / data.stiffness) / (2 * alphas[some])
-    objectives = (losses + penalties) / 2
-    gaps = np.minimum(gaps, objectives) + data.allowance(w, targets, objectives)
-    return Answers(w, data.intercepts(w, targets), objectives, losses / 2, gaps)
+    objectives = losses + penalties
+    gaps = np.minimum(gaps, objectives) + data.allowance(w, alphas, targets, objectives)
+    return Answers(w, data.intercepts(w, targets), objectives, losses, gaps)
 
 
 def _shifted_gradients(data: RidgeData, target: int, alphas: Floats, out: Floats) -> None:

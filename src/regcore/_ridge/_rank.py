@@ -1,5 +1,7 @@
 """A spectrum for data whose Gram is singular, or too ill-conditioned to solve with."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
@@ -8,7 +10,7 @@ from regcore import _lapack
 from regcore._design import column_slack
 from regcore._matrix import check_memory
 from regcore._ridge._complement import Complement
-from regcore._ridge._data import EPSILON, RidgeData, weighted_lengths
+from regcore._ridge._data import EPSILON, RidgeData, semidefinite_root, weighted_lengths
 from regcore._ridge._pencil import Spectrum
 from regcore._threads import lend_to_lapack
 from regcore._validation import Floats
@@ -25,7 +27,8 @@ def exact_spectrum(data: RidgeData) -> Spectrum:
     columns = data.columns
     side = min(columns.n_rows, columns.size)
     check_memory(48 * side * columns.size, "least squares on dependent columns")
-    norms = np.where(columns.norms > 0, columns.norms, 1)
+    least_norm = columns.norms[columns.norms > 0].min() if columns.norms.any() else 1.0
+    norms = np.maximum(columns.norms, least_norm)
     slacks = _slacks(data, norms)
     root, error = _root_from_gram(data, norms, slacks) or _root_from_rows(data, norms, slacks)
     stiffness, axes = stiffness_axes(data.stiffness)
@@ -33,9 +36,9 @@ def exact_spectrum(data: RidgeData) -> Spectrum:
     if axes is None:
         space = Complement(root[:, is_free].T, 1.0, slacks[is_free])
     else:
-        # Computed axes are rough, and the data may be blind to one that Q is blind to.
-        root, lengths = root @ axes, np.linalg.norm(axes[:, is_free].T * columns.norms, axis=1)
-        space = Complement(root[:, is_free].T, np.sqrt(EPSILON), lengths)
+        axes, roughness = _balance_flat_axes(data.stiffness, stiffness, axes, norms)
+        root, lengths = root @ axes, roughness + weighted_lengths(axes.T, slacks)
+        space = Complement(root[:, is_free].T, 1.0, lengths[is_free])
     with lend_to_lapack(columns.team, 10 * side * side * columns.size):
         basis, penalty = _least_penalised_inverse(root, stiffness, space)
     basis = basis if axes is None else basis @ axes.T
@@ -48,8 +51,30 @@ def stiffness_axes(stiffness: Floats) -> tuple[Floats, Floats | None]:
     """Q's eigenvalues, with those lost in rounding as 0; and its axes, unless it is diagonal."""
     if stiffness.ndim == 1:
         return stiffness, None
-    values, axes = np.linalg.eigh(stiffness)
-    return np.where(values > len(values) * EPSILON * values.max(initial=0), values, 0), axes
+    # A feature that Q leaves alone keeps its own axis, exactly.
+    tied = np.flatnonzero(stiffness.diagonal() > 0)
+    values, axes = np.zeros(len(stiffness)), np.eye(len(stiffness))
+    _, sizes, turn = np.linalg.svd(semidefinite_root(stiffness)[:, tied])
+    values[tied[: len(sizes)]], axes[np.ix_(tied, tied)] = sizes * sizes, turn.T
+    return values, axes
+
+
+def _balance_flat_axes(
+    matrix: Floats, values: Floats, axes: Floats, norms: Floats
+) -> tuple[Floats, Floats]:
+    """Recombine Q's computed null axes so that large columns do not hide the others in all of them.
+
+    Also returns how much of each axis's image may be its own error: the data can be blind to an
+    axis that Q is blind to.
+    """
+    is_tied = matrix.diagonal() > 0
+    is_flat, roughness = is_tied & (values == 0), np.zeros(len(values))
+    if is_flat.any():
+        axes[:, is_flat] = _graded_qr(axes[:, is_flat] * norms[:, None])[0] / norms[:, None]
+        spread = values.max() / values[values > 0].min()
+        stray = EPSILON * np.linalg.norm(norms[is_tied]) * np.linalg.norm(axes[:, is_flat], axis=0)
+        roughness[is_flat] = min(16 * EPSILON * spread, np.sqrt(EPSILON)) + 4 * stray
+    return axes, roughness
 
 
 def _slacks(data: RidgeData, norms: Floats) -> Floats:
@@ -105,12 +130,9 @@ def _least_penalised_inverse(
     basis, penalty = np.zeros((len(root), root.shape[1])), np.zeros(len(root))
     basis[: space.rank, free] = space.span @ space.spanning_inverse
     if reduced.size:
-        # With its rows sorted by size, pivoted QR is accurate for each of them, however small.
-        order = np.argsort(-np.abs(reduced).max(axis=1), kind="stable")
-        axes, upper, pivots = linalg.qr(reduced[order], mode="economic", pivoting=True)
+        axes, upper, pivots = _graded_qr(reduced)
         inverse = linalg.solve_triangular(upper, np.eye(len(upper)))
         turn, values, _ = linalg.svd(inverse)
-        held, stretches = held[order], stretches[order]
         penalised = turn.T @ (inverse @ axes.T) * stretches
         images = np.empty_like(turn)
         images[:, pivots] = turn.T
@@ -119,3 +141,10 @@ def _least_penalised_inverse(
         basis[space.rank :, free] = -excess @ space.spanning_inverse
         penalty[space.rank :] = values**2
     return basis, penalty
+
+
+def _graded_qr(matrix: Floats) -> tuple[Floats, Floats, Any]:
+    """With its rows sorted by size, pivoted QR is accurate for each of them, however small."""
+    order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+    axes, upper, pivots = linalg.qr(matrix[order], mode="economic", pivoting=True)
+    return axes[np.argsort(order)], upper, pivots

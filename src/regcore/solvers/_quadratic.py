@@ -8,7 +8,7 @@ from scipy import sparse
 from regcore._ledger import Kernel
 from regcore._local import LocalDesign
 from regcore._matrix import check_memory
-from regcore._ridge import Decomposition, RidgeData, solve_by_krylov, stiffness_axes
+from regcore._ridge import Decomposition, RidgeData, solve_by_krylov
 from regcore._ridge._data import EPSILON
 from regcore._team import Team
 from regcore._validation import Floats
@@ -112,11 +112,9 @@ def _impose_bounds(
     cases = np.flatnonzero(((w < lower) | (w > upper)).any(axis=1))
     if not len(cases):
         return
-    values, axes = stiffness_axes(data.stiffness)
-    loss_root, penalty_root = columns.design.root_of(columns.features), (axes * np.sqrt(values)).T
-    start = None
+    loss_root, start = columns.design.root_of(columns.features), None
     for case in cases:
-        root = np.vstack([loss_root, np.sqrt(alphas[case]) * penalty_root])
+        root = np.vstack([loss_root, np.sqrt(alphas[case]) * data.stiffness_root])
         root *= np.sqrt(len(root))
         settings: Any = {"tol": problem.tol, "max_iter": problem.max_iter, "fit_intercept": False}
         excess = Problem(root, root @ w[case], bounds=(lower, upper), **settings)
@@ -127,7 +125,7 @@ def _impose_bounds(
         record["gap"] += found["gap"]
         if record["gap"] > data.goals(record["objective"], targets[case]):
             record["status"] = found["status"] or record["status"]
-        penalty = alphas[case] * (start @ data.stiffness @ start) / 2
+        penalty = data.penalise(w[[case]], alphas[[case]])[0][0]
         record["loss"] = max(record["objective"] - penalty, 0)
         record["intercept"] = data.intercepts(start, targets[case])
         is_free = (lower < start) & (start < upper)
