@@ -3,18 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from regcore import losses, penalties
+from regcore import diagnostics, losses, penalties
 from regcore._config import __version__, show_config
 from regcore._results import Fit, Path
+from regcore._shrinkage import james_stein
 from regcore.selection import CrossValidation, cross_validate
 from regcore.solvers import path, solve
 
 if TYPE_CHECKING:
     from regcore.estimators import (
+        BayesianRidge,
         ElasticNet,
         ElasticNetCV,
         Lasso,
         LassoCV,
+        LegendreFeatures,
         Ridge,
         RidgeCV,
         enet_path,
@@ -22,18 +25,22 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "BayesianRidge",
     "CrossValidation",
     "ElasticNet",
     "ElasticNetCV",
     "Fit",
     "Lasso",
     "LassoCV",
+    "LegendreFeatures",
     "Path",
     "Ridge",
     "RidgeCV",
     "__version__",
     "cross_validate",
+    "diagnostics",
     "enet_path",
+    "james_stein",
     "lasso_path",
     "losses",
     "path",

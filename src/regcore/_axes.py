@@ -3,11 +3,12 @@
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from regcore._ledger import Kernel
 from regcore._matrix import check_memory
 from regcore._ridge import stiffness_axes
-from regcore._threads import lend_to_lapack, shared_product
+from regcore._threads import cuts, lend_to_lapack, shared_product
 from regcore._validation import Floats
 from regcore.solvers._run import Run
 
@@ -16,6 +17,10 @@ _ERRORS_IN_ZERO = 64
 # One eigendecomposition is trusted down to this share of its largest value.
 _TRUSTED_SHARE = 1e-6
 _NEGLIGIBLE_ERROR = 1e-7
+# If the least eigenvalue is below this share of the greatest, its rounding can swamp the other's v.
+_WIDE_SPREAD = 1e-10
+# Images are held for this many rows and directions at a time.
+_IMAGE_ENTRIES = 2**22
 # Unpenalised columns, and the rougher null axes of a matrix, are dependent below these sines.
 _DEPENDENT_COLUMNS, _DEPENDENT_AXES = 1e-12, 1e-8
 # A difference of sums of squares is found again from the data if its error may be more than this.
@@ -48,16 +53,18 @@ class Axes:
         is_real = (spectrum.loss > _ERRORS_IN_ZERO * spectrum.loss_error) | form.knows_rank
         flatness = spectrum.penalty / spectrum.loss
         order = np.flatnonzero(is_real)[np.argsort(flatness[is_real], kind="stable")]
+        flatness = flatness[order]
         self.row_modes: Floats | None = None
         if form.kernel == Kernel.ROW_GRAM:
             (found,) = form.map_modes(lambda modes: modes)
             self.row_modes = np.zeros((len(order), self.columns.n_rows))
             self.row_modes[:, found.rows] = found.modes.T[order]
             self._row_coordinates = found.coordinates[0, order], found.coordinates[0, ~is_real]
-            flatness = flatness[order]
         else:
             basis = spectrum.basis[order] / np.sqrt(spectrum.loss[order, None])
-            self._basis, flatness = self._sharpen(basis, flatness[order])
+            if 0 < len(basis) < self.columns.size and flatness[0] < _WIDE_SPREAD * flatness[-1]:
+                self._clear_null_space(basis)
+            self._basis, flatness = self._sharpen(basis, flatness)
         with np.errstate(divide="ignore"):
             self.eigenvalues = np.concatenate([np.full(self.n_free, np.inf), 1 / flatness])
 
@@ -69,7 +76,8 @@ class Axes:
     def factors(self, alphas: Floats) -> Floats:
         """The share of least squares that ridge keeps: (alphas, directions)."""
         with np.errstate(over="ignore"):
-            return 1 / (1 + alphas[:, None] / self.eigenvalues)
+            factors: Floats = 1 / (1 + alphas[:, None] / self.eigenvalues)
+        return factors
 
     def basis(self) -> Floats:
         """The directions as rows, scaled so that v'Gv = 1."""
@@ -136,7 +144,7 @@ class Axes:
         """The penalised directions, and each one's v'Qv to high relative accuracy.
 
         `flatness` rises, and its errors are relative to its largest entry. So the directions far
-        below that are cleared of the others and diagonalised again among themselves, level by level.
+        below that are cleared of the others and diagonalised again among themselves, in levels.
         """
         team, stiffened, stop = self.columns.team, self._data.stiffened, len(basis)
         while stop > self.n_free:
@@ -152,6 +160,19 @@ class Axes:
             rough[:], flatness[:stop] = shared_product(turn.T, rough, team), np.maximum(values, 0)
         return basis[self.n_free :], flatness[self.n_free :]
 
+    def _clear_null_space(self, basis: Floats) -> None:
+        """Remove in place any part of a direction that the data cannot see, which is rounding."""
+        columns, stiffness = self.columns, self._data.stiffness
+        if stiffness.ndim == 2 or self.n_free:
+            return
+        roots, runs = np.sqrt(stiffness), cuts(len(basis), _IMAGE_ENTRIES // columns.n_rows + 1)
+        pulls = [columns.transposed_times(columns.times(basis[k]) * columns.weights) for k in runs]
+        # With its rows sorted by size, QR is accurate for each of them, however small.
+        order = np.argsort(-columns.norms / roots, kind="stable")
+        with lend_to_lapack(columns.team, 4 * len(basis) * basis.size):
+            span = linalg.qr((np.vstack(pulls) / roots).T[order], mode="economic")[0]
+            basis[:, order] = (basis * roots)[:, order] @ span @ span.T / roots[order]
+
 
 def _floor(run: Run, least_alpha: float) -> float:
     """The least alpha at which the decomposition must be accurate.
@@ -162,6 +183,7 @@ def _floor(run: Run, least_alpha: float) -> float:
     problem, squares = run.problem, run.design.norms**2
     factors = np.ones(len(squares)) if problem.factors is None else problem.factors
     is_penalised = (squares > 0) & (factors > 0) & (factors < np.inf)
-    if problem.matrix is not None or is_penalised.sum() <= problem.n_counted_rows:
+    n_dimensions = problem.n_counted_rows - problem.fit_intercept
+    if problem.matrix is not None or is_penalised.sum() <= n_dimensions:
         return 0.0
     return min(least_alpha, float((squares[is_penalised] / factors[is_penalised]).min()))

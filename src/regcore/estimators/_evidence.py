@@ -11,7 +11,9 @@ from regcore._validation import Floats
 
 # The scan takes even steps to this far beyond the eigenvalues' logarithms, and then growing ones.
 _SCAN_STEP, _SCAN_MARGIN = 0.25, 6.0
-_OUTER_STEPS = np.geomspace(_SCAN_MARGIN, 300, 30)[1:]
+_OUTER_STEPS = np.geomspace(_SCAN_MARGIN, 1400, 42)[1:]
+# Further out the data's terms underflow, and only a term that does not can make a peak.
+_SHORT_STEPS = _OUTER_STEPS[_OUTER_STEPS < 300]
 # This far beyond the eigenvalues, the fit is least squares or the null model to rounding.
 _LIMIT_MARGIN = 36.0
 _LARGEST_LOG = 690.0
@@ -55,9 +57,10 @@ class Evidence:
     weight_prior: Gamma
 
     def _terms(self, positions: Floats) -> tuple[Floats, Floats, Floats]:
-        """Degrees of freedom, and the logarithms of what 2 / n times a's coefficient is made of.
+        """The degrees of freedom, and the logarithms of the misfit and the bulk.
 
-        Those are the misfit, mean squared residual + 2 rate / n; and the bulk, t (|w|^2 + 2 rate).
+        The misfit is the mean squared residual + 2 rate / n, and the bulk is t (|w|^2 + 2 rate),
+        each with its own hyperprior's rate. The log evidence holds -a n/2 times their sum.
         """
         distances = self.log_eigenvalues - positions[:, None]
         kept, removed = expit(distances), expit(-distances)
@@ -88,22 +91,26 @@ class Evidence:
         with np.errstate(over="ignore"):
             scores: Floats = self._count / 2 * (log_noise - np.exp(log_noise - best))
         scores += self.weight_prior.shape * (positions + math.log(self.n))
-        return scores - (volume + self.n * math.log(2 * math.pi)) / 2
+        scores -= (volume + self.n * math.log(2 * math.pi)) / 2
+        return scores
 
     def _pulls(self, positions: Floats) -> Floats:
-        """MacKay's step in log t. It has the sign of the slope, and is nearer to a straight line."""
+        """MacKay's step in log t. It has the sign of the slope, and is closer to linear."""
         df, misfit, bulk = self._terms(positions)
         spent = df + 2 * self.weight_prior.shape
         with np.errstate(divide="ignore", invalid="ignore"):
             pulls = np.log(spent) - np.log(np.maximum(self._count - spent, 0)) + misfit - bulk
-        return np.nan_to_num(pulls, posinf=_LARGEST_LOG, neginf=-_LARGEST_LOG)
+        finite: Floats = np.nan_to_num(pulls, posinf=_LARGEST_LOG, neginf=-_LARGEST_LOG)
+        return finite
 
     def peaks(self, start: float, tol: float, max_iter: int) -> tuple[list[Peak], int]:
         """Every local maximum, and which of them is uphill from the start."""
         values = self.log_eigenvalues if len(self.log_eigenvalues) else np.zeros(1)
         low, high = math.floor(values.min()), math.ceil(values.max())
         even = np.arange(low - _SCAN_MARGIN, high + _SCAN_MARGIN + _SCAN_STEP, _SCAN_STEP)
-        grid = np.concatenate([low - _OUTER_STEPS[::-1], even, high + _OUTER_STEPS])
+        down = _OUTER_STEPS if self.noise_prior.rate or self.unexplained else _SHORT_STEPS
+        up = _OUTER_STEPS if self.weight_prior.rate else _SHORT_STEPS
+        grid = np.concatenate([low - down, even, high + up])
         grid = np.unique(grid.clip(-_LARGEST_LOG, _LARGEST_LOG))
         start = float(np.clip(start, grid[0], grid[-1]))
         grid = np.union1d(grid, [start])
@@ -137,7 +144,7 @@ class Evidence:
         return Peak(positions, "max_iter")
 
     def highest(self, peaks: list[Peak], first: int, fit_intercept: bool) -> Peak:
-        """The highest peak, unless it beats peaks[first] only by an artefact of centring.
+        """The highest peak, but for an artefact of centring; never one below peaks[first].
 
         Centring leaves y no noise along the constant, which the evidence rewards by log(a) / 2. If
         X can fit all the rest exactly, that alone raises a peak where the noise vanishes.
@@ -146,5 +153,5 @@ class Evidence:
         scores = self.scores(positions)
         if fit_intercept and not self.unexplained:
             earned = scores - self.log_noise_precisions(positions) / 2
-            scores[earned < earned[first]] = -np.inf
+            scores = np.where(scores >= scores[first], earned, -np.inf)
         return peaks[int(scores.argmax())]

@@ -1,0 +1,64 @@
+"""The James-Stein estimator."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from regcore._validation import Floats, as_floats, check_finite
+
+
+def james_stein(
+    x: ArrayLike, *, variance: ArrayLike = 1.0, toward: ArrayLike | Literal["mean"] = 0.0
+) -> Floats:
+    """Estimate p means from one independent Gaussian observation of each, by shrinking them.
+
+    This is the positive-part estimator
+
+        c + max(0, 1 - k / S) * (x - c),    S = sum_j (x_j - c_j)^2 / variance_j
+
+    where k = p - 2 for a point c chosen without seeing x, and k = p - 3 if c is the mean of x.
+    Whatever the true means, its expected sum_j error_j^2 / variance_j is below p, which is that
+    of x itself.
+
+    Args:
+        x: The observations, along the last axis. Any other axes hold separate problems.
+        variance: The known variance of the observations: a number, or one for each.
+        toward: A number; one for each observation; or "mean", which weights by 1 / variance.
+
+    Returns:
+        The estimates, shaped like x.
+    """
+    observed = as_floats("x", x)
+    check_finite("x", observed)
+    if isinstance(toward, str) and toward != "mean":
+        raise ValueError(f'toward must be "mean" or numbers, not {toward!r}')
+    n_spent, goal = (3, "their mean") if isinstance(toward, str) else (2, "a point")
+    if not observed.ndim or observed.shape[-1] <= n_spent:
+        raise ValueError(
+            f"x has shape {observed.shape}, but shrinking toward {goal} needs at least "
+            f"{n_spent + 1} observations along the last axis"
+        )
+    variances = _spread("variance", variance, observed.shape)
+    if (variances <= 0).any():
+        raise ValueError(f"variance must be positive, not {variances.min()}")
+    if isinstance(toward, str):
+        precisions = variances.min(axis=-1, keepdims=True) / variances
+        centre = np.average(observed, axis=-1, weights=precisions, keepdims=True)
+    else:
+        centre = _spread("toward", toward, observed.shape)
+    deviations = observed - centre
+    # An S of zero or infinity gives the right limit.
+    with np.errstate(over="ignore", divide="ignore"):
+        distances = ((deviations / np.sqrt(variances)) ** 2).sum(axis=-1, keepdims=True)
+        removed = (observed.shape[-1] - n_spent) / distances
+    return np.where(removed < 1, observed - np.minimum(removed, 1) * deviations, centre)
+
+
+def _spread(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    array = as_floats(name, value)
+    check_finite(name, array)
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise ValueError(f"{name} has shape {array.shape}, but x has shape {shape}") from None
