@@ -77,6 +77,7 @@ def test_least_squares_has_least_norm(store, penalty, kind):
     shifted = X - X[0]
     expected = np.linalg.pinv(shifted - shifted.mean(axis=0), 1e-10) @ (y - y.mean())
     assert_allclose(rc.solve(store(X), y, 0, penalty=penalty).coef, expected, atol=1e-9)
+    assert_allclose(rc.solve(store(X), y, 1e-14, penalty="l2").coef, expected, atol=1e-9)
     assert_allclose(
         rc.path(store(X), y, [1, 0.1, 0], penalty=penalty).coefs[-1], expected, atol=1e-9
     )

@@ -12,7 +12,7 @@ from regcore._local import LocalDesign
 from regcore._loss import SquaredLoss
 from regcore._matrix import Matrix, compressed_parts
 from regcore._prediction import FEWEST_IN_PANELS, SparseMultiplier
-from regcore._products import add_outer_square
+from regcore._products import add_outer_square, weigh_and_mirror
 from regcore._sparse import SparseDesign
 from regcore._team import Team
 from regcore._threads import Lazy, cuts, product_cost
@@ -53,8 +53,7 @@ class Columns(ABC):
     def row_gram(self, compliance: Floats) -> Floats:
         """R Z diag(compliance) Z' R for the root weights R, but for any multiples of R1."""
         kernel = self._stored_row_gram(self._gains * np.sqrt(compliance))
-        kernel *= self.roots
-        kernel *= self.roots[:, None]
+        weigh_and_mirror(kernel, self.roots)
         return kernel
 
     def map_rows(self, function: Callable[[slice, _Array], _Result], w: _Array) -> list[_Result]:
@@ -106,7 +105,8 @@ class Columns(ABC):
     def _stored_transposed_times(self, r: _Array) -> _Array: ...
 
     @abstractmethod
-    def _stored_row_gram(self, gains: Floats) -> Floats: ...
+    def _stored_row_gram(self, gains: Floats) -> Floats:
+        """At least its lower half."""
 
 
 def columns_of(
@@ -115,7 +115,7 @@ def columns_of(
     """`features` must be in increasing order."""
     if isinstance(X, np.ndarray):
         return _DenseColumns(X, design, weights, features, team)
-    return _SparseColumns(design, weights, features, team)
+    return _SparseColumns(X, design, weights, features, team)
 
 
 class _DenseColumns(Columns):
@@ -195,13 +195,18 @@ class _DenseColumns(Columns):
         lower, *others = self.team.map(add_up, range(n_parts), self._cost(n))
         for other in others:
             lower += other
-        kernel = lower + lower.T
-        kernel.flat[:: n + 1] = lower.diagonal()
-        return kernel
+        return lower
 
 
 class _SparseColumns(Columns):
     design: SparseDesign
+
+    def __init__(
+        self, X: Any, design: LocalDesign, weights: Floats | None, features: Indices, team: Team
+    ) -> None:
+        super().__init__(design, weights, features, team)
+        # Starting on a column costs as much as some ten entries, so short ones go by rows.
+        self._has_short_columns = X.nnz < 10 * self.size and 3 * self.n_rows < self.size
 
     @Lazy
     def _stored(self) -> tuple[sparse.csc_array, Floats]:
@@ -218,19 +223,24 @@ class _SparseColumns(Columns):
         return self._stored[1]
 
     def times(self, w: _Array) -> _Array:
-        return self._singly(self.design.times, w) if self._are_few(w) else super().times(w)
+        if not self._are_few(w):
+            return super().times(w)
+        if self._has_short_columns:
+            w = w * self._gains
+            return np.asarray((self._by_rows @ w.T - w @ self._lags).T)
+        return np.array([self.design.times(self.features, row) for row in np.ascontiguousarray(w)])
 
     def transposed_times(self, r: _Array) -> _Array:
-        if self._are_few(r):
-            return self._singly(self.design.transposed_times, r)
-        return super().transposed_times(r)
+        if not self._are_few(r):
+            return super().transposed_times(r)
+        if self._has_short_columns:
+            return np.asarray((r @ self._by_rows - r.sum(1)[:, None] * self._lags) * self._gains)
+        rows = np.ascontiguousarray(r)
+        return np.array([self.design.transposed_times(self.features, row) for row in rows])
 
     def _are_few(self, vectors: _Array) -> bool:
-        """Whether to use the design's own kernels, which need no copy of the columns."""
+        """Whether to multiply one vector at a time. The design can, with no copy of the columns."""
         return len(vectors) < FEWEST_IN_PANELS and vectors.dtype == np.float64 and self.size > 0
-
-    def _singly(self, kernel: Callable[[Indices, Floats], Floats], vectors: Floats) -> Floats:
-        return np.array([kernel(self.features, each) for each in np.ascontiguousarray(vectors)])
 
     def _cost(self, n_vectors: int) -> float:
         return product_cost(self._stored[0].nnz, 2, n_vectors)

@@ -3,9 +3,35 @@
 Matrices are row-major, and only their lower halves are read. To LAPACK those are upper halves.
 """
 
+from libc.math cimport fabs, sqrt
 from scipy.linalg.cython_lapack cimport dpocon, dpotrf, dsyevd, dsygvd, dtrtri
 
 import numpy as np
+
+
+def equilibrate(const double[:, ::1] matrix, const double[::1] shift, double least_size):
+    """Scale matrix + diag(shift) to a diagonal of at most 1, in one pass over the lower half.
+
+    Returns that half, the gains that scaled it, and its 1-norm or 1 if that is more. No gain is
+    above that of a diagonal entry of `least_size`.
+    """
+    cdef int i, j, n = matrix.shape[0]
+    cdef double[:, ::1] lower = np.zeros((n, n))
+    cdef double[::1] gains = np.empty(n), sums = np.zeros(n)
+    cdef double size, entry, total, norm = 1
+    with nogil:
+        for i in range(n):
+            size = max(matrix[i, i] + shift[i], least_size)
+            gains[i] = 1 / sqrt(size) if size > 0 else 1
+            total = lower[i, i] = (matrix[i, i] + shift[i]) * gains[i] * gains[i]
+            for j in range(i):
+                entry = lower[i, j] = matrix[i, j] * gains[i] * gains[j]
+                sums[j] += fabs(entry)
+                total += fabs(entry)
+            sums[i] = total
+        for i in range(n):
+            norm = max(norm, sums[i])
+    return lower.base, gains.base, norm
 
 
 def factor(double[:, ::1] matrix):

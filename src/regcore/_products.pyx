@@ -24,6 +24,17 @@ def add_outer_square(double[:, ::1] out, block, Team watch):
     watch.poll()
 
 
+def weigh_and_mirror(double[:, ::1] matrix, const double[::1] roots):
+    """Multiply the lower half by roots[i] * roots[j], and copy it to the upper half."""
+    cdef int strip, i, j, n = matrix.shape[0]
+    with nogil:
+        for strip in range(0, n, 16):
+            for j in range(min(strip + 16, n)):
+                for i in range(max(strip, j), min(strip + 16, n)):
+                    matrix[i, j] *= roots[i] * roots[j]
+                    matrix[j, i] = matrix[i, j]
+
+
 def as_panels(factor):
     """A dense matrix, cut into the runs of columns that `sparse_times_panels` multiplies by."""
     n_rows, n_columns = factor.shape

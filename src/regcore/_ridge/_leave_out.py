@@ -54,7 +54,8 @@ class LeaveOut:
         weights, n_alphas = self._weights[run.rows], len(self._alphas)
         shrinkage = np.ones(len(weights)) if self._summed else 1 - weights
         is_fitted = run.room == 0
-        sizes = np.where(is_fitted[:, None], 1, np.outer(shrinkage, self._alphas))
+        sizes = shrinkage[:, None] * self._alphas
+        sizes[is_fitted] = 1
         room = self._rate_sums(run.modes * run.modes, None, shrinkage)[:, :, 0]
         room *= sizes * weights[:, None]
         room += run.room[:, None]
@@ -99,5 +100,5 @@ class LeaveOut:
 
 
 def _contract(left: Floats, rates: Floats, right: Floats | None) -> Floats:
-    factors = rates if right is None else np.concatenate(rates[:, None] * right)
+    factors = rates if right is None else (rates[:, None] * right).reshape(len(rates) * len(right), left.shape[1])
     return (left @ factors.T).reshape(len(left), len(rates), -1)

@@ -61,10 +61,9 @@ class Spectrum:
         return self.loss + alphas[:, None] * self.penalty
 
     def errors(self, alphas: Floats) -> Floats:
-        distinct, positions = np.unique(alphas, return_inverse=True)
-        least = self.curvatures(distinct).min(axis=1, initial=np.inf)
-        errors: Floats = (self.loss_error + distinct * self.penalty_error) / least
-        return errors[positions]
+        least = self.curvatures(alphas).min(axis=1, initial=np.inf)
+        errors: Floats = (self.loss_error + alphas * self.penalty_error) / least
+        return errors
 
     def solve(self, right_sides: Floats, chosen: Any, alphas: Floats) -> Floats:
         coordinates = shared_product(right_sides, self.basis.T, self.team)[chosen]
@@ -93,16 +92,10 @@ def spectrum_at_one_alpha(factor: Cholesky, penalty: float, team: Team) -> Spect
 def _scaled_sum(
     gram: Floats, stiffness: Floats, alpha: float, least_size: float
 ) -> tuple[Floats, Floats, float]:
-    """G + alpha Q with its diagonal scaled to at most 1; the gains that did that; its 1-norm."""
-    matrix = gram + alpha * stiffness if stiffness.ndim == 2 else gram.copy()
-    if stiffness.ndim == 1:
-        matrix.flat[:: len(gram) + 1] += alpha * stiffness
-    sizes = np.maximum(matrix.diagonal(), least_size)
-    gains = 1 / np.sqrt(np.where(sizes > 0, sizes, 1))
-    matrix *= gains
-    matrix *= gains[:, None]
-    norm = float(linalg.norm(matrix.T, 1, check_finite=False)) if len(gram) else 1.0
-    return matrix, gains, max(1.0, norm)
+    """As `_lapack.equilibrate`, for G + alpha Q."""
+    if stiffness.ndim == 2:
+        return _lapack.equilibrate(gram + alpha * stiffness, np.zeros(len(gram)), least_size)
+    return _lapack.equilibrate(gram, alpha * stiffness, least_size)
 
 
 def cholesky(

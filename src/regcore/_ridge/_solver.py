@@ -28,6 +28,8 @@ from regcore._validation import Floats
 _LARGEST_CHOSEN, _LARGEST_SIDE = 8192, 32_000
 # Refinement repairs a solution with this relative error. Nothing refines a leverage.
 _REPAIRABLE_ERROR, _NEGLIGIBLE_ERROR = 1e-4, 1e-7
+# At this side, calling for a Cholesky factor takes as long as finding it.
+_SMALL_SIDE = 200
 # Conjugate gradients take about this many passes over X, and the like of so many for each alpha.
 _COLD_PASSES, _PASSES_PER_ALPHA = 100, 5
 
@@ -67,10 +69,10 @@ class Decomposition:
         check_memory(40 * side * side, what)
         # Leverages by features take a product with X, for each factor or once for the spectrum.
         product = 6 * columns.n_rows / max(1, side) * (leaves_out and not self._is_wide)
-        distinct = np.unique(alphas)
-        by_factors = len(distinct) * (3 + 2 * leaves_out + product)
-        is_few = not needs_spectrum and by_factors <= SPECTRUM_IN_FACTORS + product
-        self._separate: list[float | None] = distinct.tolist() if is_few else [None]
+        distinct, calls = set(alphas.ravel().tolist()), (_SMALL_SIDE / max(1, side)) ** 3
+        by_factors = len(distinct) * (3 + 2 * leaves_out + product + calls)
+        is_few = not needs_spectrum and by_factors <= SPECTRUM_IN_FACTORS + product + calls
+        self._separate: list[float | None] = [*distinct] if is_few else [None]
 
     @Lazy
     def _by_gram(self) -> dict[float | None, Primal | Dual | None]:
@@ -158,7 +160,7 @@ class Decomposition:
                     block[:, chosen, targets] = residuals
                     kept[run.rows] = block
                 residuals *= residuals
-                errors[:, targets] = np.tensordot(weights[run.rows], residuals, 1)
+                errors[:, targets] = np.einsum("i,iat->at", weights[run.rows], residuals)
             return errors
 
         out[cases] = sum(form.map_modes(add_up))

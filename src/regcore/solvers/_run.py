@@ -20,8 +20,9 @@ from regcore.solvers._quadratic import (
 )
 from regcore.solvers._solutions import Solutions
 
-# Up to this many multiplications, the engine's last Newton step is exact, and costs less to call.
-_TINY_GRAM = 3e6
+# Up to this many multiplications and this condition number, the engine's last Newton step is
+# exact, and it costs less to call than a decomposition.
+_TINY_GRAM, _MILD_CONDITION = 4e6, 1e6
 
 
 class Run:
@@ -110,9 +111,12 @@ class Run:
     def _is_plain_ridge(self, alphas: Floats) -> bool:
         """Whether the problem is a linear system, and worth solving as one."""
         problem, (n, p) = self.problem, self.problem.X.shape
-        is_one = alphas.size * len(problem.targets) == 1 and alphas.item()
-        is_tiny = is_one and n >= p and n * p * p < _TINY_GRAM
-        return problem.penalty._is_quadratic() and not problem.bounds and not is_tiny
+        if problem.bounds or not problem.penalty._is_quadratic():
+            return False
+        if alphas.size * len(problem.targets) > 1 or n * p * p > _TINY_GRAM:
+            return True
+        norms = self.design.norms
+        return bool(alphas.item() * _MILD_CONDITION <= norms @ norms)
 
     def _suits_decomposition(self, alphas: Floats) -> bool:
         problem = self.problem
