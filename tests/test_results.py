@@ -28,7 +28,35 @@ def stored_objects():
         "path": rc.path(FRAME, TARGET, 5),
         "lasso": rc.Lasso(0.1, bounds=(0, 1)).fit(FRAME, TARGET),
         "elastic_net": rc.ElasticNet(0.1, standardize=True).fit(FRAME, TARGET),
+        "elastic_net_path": rc.path(FRAME, TARGET, 5, penalty=L1L2(0.5)),
+        "ridge_path": rc.path(FRAME, TARGET, 5, penalty="l2", validation=(FRAME, TARGET)),
+        "search": rc.cross_validate(
+            FRAME, TARGET, 5, cv=2, penalty=[L1(), L1L2(0.5), L2(1.0, np.eye(3))]
+        ),
+        "lasso_cv": rc.LassoCV(alphas=5, cv=2).fit(FRAME, TARGET),
+        "elastic_net_cv": rc.ElasticNetCV(alphas=5, cv=2).fit(FRAME, TARGET),
+        "ridge": rc.Ridge().fit(FRAME, TARGET),
+        "ridge_cv": rc.RidgeCV().fit(FRAME, TARGET),
+        "bayesian": rc.BayesianRidge().fit(FRAME, TARGET),
+        "wide_bayesian": rc.BayesianRidge().fit(FRAME[:3], TARGET[:3]),
+        "legendre": rc.LegendreFeatures().fit(FRAME),
+        "conditioning": rc.diagnostics.conditioning(FRAME, 0.1),
+        "shrinkage": rc.diagnostics.shrinkage(FRAME, 0.1),
+        "bound": rc.diagnostics.generalization_bound(FRAME, 1.0, max_residual=1.0),
+        "bias_variance": rc.diagnostics.bias_variance(FRAME, TARGET, 3, noise_variance=1.0),
     }
+
+
+def behaviour(stored):
+    if isinstance(stored, rc.BayesianRidge):
+        return np.concatenate([*stored.predict(FRAME, return_std=True), *stored.sigma_])
+    if isinstance(stored, rc.CrossValidation):
+        return [each.best_1se.predict(FRAME) for each in stored.candidates]
+    for method in "predict", "transform":
+        if hasattr(stored, method):
+            return getattr(stored, method)(FRAME)
+    numbers = (value for value in vars(stored).values() if isinstance(value, float | np.ndarray))
+    return np.abs(np.concatenate([np.ravel(value) for value in numbers]))
 
 
 @each_storage
@@ -79,16 +107,28 @@ def test_pickles_name_only_arrays_and_public_classes():
     assert objects["path"].coefs.shape == (5, 3)
     Recorder(io.BytesIO(pickle.dumps(objects))).load()
     ours = {name for name in named if not name.startswith("numpy")}
-    assert ours == {"regcore.Fit", "regcore.Path", "regcore.Lasso", "regcore.ElasticNet"}
+    public = {
+        f"{module.__name__}.{name}"
+        for module in (rc, rc.penalties, rc.diagnostics)
+        for name in module.__all__
+    }
+    assert ours <= public
 
 
 @pytest.mark.parametrize("file", PICKLES, ids=lambda file: file.stem)
 def test_pickles_of_every_release_open_whole(file):
     today = stored_objects()
     for name, stored in pickle.loads(file.read_bytes()).items():
-        assert_allclose(stored.predict(FRAME), today[name].predict(FRAME))
+        assert_allclose(behaviour(stored), behaviour(today[name]), rtol=1e-6, atol=1e-12)
         assert vars(stored).keys() == vars(today[name]).keys()
         assert repr(stored)
+
+
+def test_a_path_from_before_degrees_of_freedom_says_so():
+    path = pickle.loads(PICKLES[0].read_bytes())["path"]
+    assert np.isnan([path.df, path.losses]).all()
+    with pytest.raises(ValueError, match="fit it again"):
+        path.criterion("aic")
 
 
 @pytest.mark.parametrize(("penalty", "r"), [(L1(), 1), (L2(), 0), (L1L2(0.3), 0.3)])

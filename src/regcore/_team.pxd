@@ -19,7 +19,7 @@ cdef class Team(Owner):
     # For a progress bar.
     cdef public Py_ssize_t n_solved
     cdef object _error
-    cdef Team _parent
+    cdef readonly Team parent
     cdef Worker* _workers
     cdef int _n_workers
     cdef double _backlog

@@ -6,6 +6,7 @@ _Result = TypeVar("_Result")
 
 class Team:
     size: int
+    parent: Team | None
     n_solved: int
     heartbeat: Callable[[], None] | None
     def __init__(self, size: int, parent: Team | None = None) -> None: ...

@@ -64,7 +64,7 @@ cdef class Team(Owner):
     """
 
     def __init__(self, int size, Team parent=None):
-        self.size, self._parent = size, parent
+        self.size, self.parent = size, parent
         self.heartbeat = None if parent is None else parent.heartbeat
         self._workers = <Worker*>self.allocate(size * sizeof(Worker))
         self._next_poll = perf_counter() + POLL_SECONDS
@@ -132,8 +132,8 @@ cdef class Team(Owner):
                     PyErr_CheckSignals()
                     if self.heartbeat is not None:
                         self.heartbeat()
-                    if self._parent is not None:
-                        self._parent._raise_if_cancelled()
+                    if self.parent is not None:
+                        self.parent._raise_if_cancelled()
                 except BaseException as error:
                     self._fail(error)
             self._next_poll = perf_counter() + POLL_SECONDS

@@ -115,7 +115,8 @@ def shared_product(left: Floats, right: Floats, team: Team) -> Floats:
 
 def lend_to_lapack(team: Team, flops: float) -> AbstractContextManager[Any]:
     """A context in which LAPACK has the team's cores, if the work repays waking its threads."""
-    if team.size == 1 or flops < _FEWEST_LENT_FLOPS:
+    # The limit is the whole process's, so teams that work side by side cannot each set it.
+    if team.size == 1 or team.parent is not None or flops < _FEWEST_LENT_FLOPS:
         return nullcontext()
     limit: AbstractContextManager[Any] = blas_libraries().limit(limits=team.size)
     return limit

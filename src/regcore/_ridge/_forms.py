@@ -12,6 +12,7 @@ from regcore._ridge._complement import Complement
 from regcore._ridge._data import EPSILON, Answers, RidgeData, row_dots
 from regcore._ridge._leave_out import Modes
 from regcore._ridge._pencil import Inverse, Spectrum, cholesky, plain_spectrum
+from regcore._team import Team
 from regcore._threads import cuts, shared_product
 from regcore._validation import Floats
 
@@ -149,9 +150,9 @@ class Dual:
         self._y = self._space.reduce(data.centred_targets[:, self._rows] * self._roots)
         self._unit = columns.design.rounding + EPSILON * np.sqrt(columns.size) / 16
 
-    def inverted(self, alpha: float | None) -> "Dual | None":
+    def inverted(self, alpha: float | None, team: Team) -> "Dual | None":
         """With an inverse at one alpha, or if that is None at all. None if it is singular."""
-        form, team = copy.copy(self), self.data.columns.team
+        form = copy.copy(self)
         if alpha is None:
             form.inverse = plain_spectrum(self._K.copy(), team, self._size)
         else:

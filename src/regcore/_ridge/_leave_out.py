@@ -100,5 +100,9 @@ class LeaveOut:
 
 
 def _contract(left: Floats, rates: Floats, right: Floats | None) -> Floats:
-    factors = rates if right is None else (rates[:, None] * right).reshape(len(rates) * len(right), left.shape[1])
+    factors = (
+        rates
+        if right is None
+        else (rates[:, None] * right).reshape(len(rates) * len(right), left.shape[1])
+    )
     return (left @ factors.T).reshape(len(left), len(rates), -1)

@@ -1,7 +1,8 @@
 """Choose a decomposition by the data's shape and conditioning, and solve with it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from regcore._ridge._pencil import (
     spectrum_at_one_alpha,
 )
 from regcore._ridge._rank import exact_spectrum
+from regcore._team import Team
 from regcore._threads import Lazy
 from regcore._validation import Floats
 
@@ -28,8 +30,9 @@ from regcore._validation import Floats
 _LARGEST_CHOSEN, _LARGEST_SIDE = 8192, 32_000
 # Refinement repairs a solution with this relative error. Nothing refines a leverage.
 _REPAIRABLE_ERROR, _NEGLIGIBLE_ERROR = 1e-4, 1e-7
-# At this side, calling for a Cholesky factor takes as long as finding it.
-_SMALL_SIDE = 200
+# At the first side, calling for a Cholesky factor takes as long as finding it. Past the second,
+# LAPACK's own threads share one factor well.
+_SMALL_SIDE, _LARGEST_UNSHARED = 200, 2000
 # Conjugate gradients take about this many passes over X, and the like of so many for each alpha.
 _COLD_PASSES, _PASSES_PER_ALPHA = 100, 5
 
@@ -79,8 +82,8 @@ class Decomposition:
         """A form for each of a few alphas, or one for all under None."""
         data, team = self.data, self.data.columns.team
         if self._is_wide:
-            dual = Dual(data)
-            return {alpha: dual.inverted(alpha) for alpha in self._separate}
+            duals = self._map(Dual(data).inverted, self._separate)
+            return dict(zip(self._separate, duals, strict=True))
         forms: dict[float | None, Primal | Dual | None] = {}
         for alpha in self._separate:
             if alpha is None:
@@ -89,6 +92,13 @@ class Decomposition:
                 inverse = cholesky(data.gram, data.stiffness, alpha, team)
             forms[alpha] = inverse and Primal(data, inverse, Kernel.FULL_GRAM)
         return forms
+
+    def _map(self, function: Callable[[Any, Team], Any], items: list[Any]) -> list[Any]:
+        """Work on the n x n factors of several alphas side by side, unless they are large."""
+        team, n_rows = self.data.columns.team, self.data.columns.n_rows
+        if not self._is_wide or len(items) == 1 or n_rows > _LARGEST_UNSHARED:
+            return [function(item, team) for item in items]
+        return team.map(lambda item: function(item, Team(1, team)), items, n_rows**3 / 60)
 
     @Lazy
     def _by_rank(self) -> Primal:
@@ -134,41 +144,44 @@ class Decomposition:
         if keep:
             check_memory(8 * int(np.prod(shape)), "keeping every left-out residual")
         errors, kept = np.empty(shape[1:]), np.full(shape, np.nan) if keep else None
-        for form, cases in self._assign(alphas, _NEGLIGIBLE_ERROR):
-            if not self._leave_out_by(form, alphas, cases, summed, errors, kept):
-                self._leave_out_by(self._by_rank, alphas, cases, summed, errors, kept)
-        return errors, kept
-
-    def _leave_out_by(
-        self, form: Primal | Dual, alphas: Floats, cases: Any, summed: bool, out: Floats, kept: Any
-    ) -> bool:
-        """Return whether the leverages were far enough from 1 for the form's precision."""
-        if isinstance(form.inverse, Cholesky):
-            assert summed
-            factor, form = form.inverse, copy.copy(form)
-            form.inverse = spectrum_at_one_alpha(factor, self._is_wide, self.data.columns.team)
-        assert isinstance(form.inverse, Spectrum)
         weights = self.data.columns.weights
-        leave_out = LeaveOut(form.inverse, alphas[cases], weights, summed)
-        chosen = slice(None) if len(cases) == len(alphas) else cases
 
-        def add_up(run: Modes) -> Floats:
-            errors = np.empty((len(cases), out.shape[1]))
-            for targets, residuals in leave_out(run):
-                if kept is not None:
-                    block = kept[run.rows]
-                    block[:, chosen, targets] = residuals
-                    kept[run.rows] = block
-                residuals *= residuals
-                errors[:, targets] = np.einsum("i,iat->at", weights[run.rows], residuals)
-            return errors
+        def is_accurate(job: tuple[Primal | Dual, Any], team: Team) -> bool:
+            """Do a form's alphas. Say if the leverages were far enough from 1 for its precision."""
+            form, cases = copy.copy(job[0]), job[1]
+            if isinstance(form.inverse, Cholesky):
+                assert summed
+                form.inverse = spectrum_at_one_alpha(form.inverse, self._is_wide, team)
+            assert isinstance(form.inverse, Spectrum)
+            leave_out = LeaveOut(form.inverse, alphas[cases], weights, summed)
+            errors[cases] = sum(form.map_modes(partial(_add_up, leave_out, weights, cases, kept)))
+            error = form.inverse.errors(alphas[cases]).max()
+            return form.knows_rank or error <= 10 * _NEGLIGIBLE_ERROR * leave_out.least_room
 
-        out[cases] = sum(form.map_modes(add_up))
-        error = form.inverse.errors(alphas[cases]).max()
-        return form.knows_rank or error <= 10 * _NEGLIGIBLE_ERROR * leave_out.least_room
+        jobs, team = list(self._assign(alphas, _NEGLIGIBLE_ERROR)), self.data.columns.team
+        exact = [job for job in jobs if job[0].knows_rank]
+        jobs = [job for job in jobs if not job[0].knows_rank]
+        for job, is_done in zip(jobs, self._map(is_accurate, jobs), strict=True):
+            exact += [] if is_done else [(self._by_rank, job[1])]
+        for job in exact:
+            is_accurate(job, team)
+        return errors, kept
 
     def spectrum(self) -> tuple[Primal | Dual, Spectrum]:
         """The form that is accurate at all the alphas, and its spectrum."""
         *_, (form, _) = self._assign(self._alphas.ravel(), _NEGLIGIBLE_ERROR)
         assert isinstance(form.inverse, Spectrum)
         return form, form.inverse
+
+
+def _add_up(leave_out: LeaveOut, weights: Floats, cases: Any, kept: Any, run: Modes) -> Floats:
+    """Some rows' weighted sums of squared residuals. Those go to `kept` too, unless it is None."""
+    errors = np.empty((len(cases), len(run.coordinates)))
+    for targets, residuals in leave_out(run):
+        if kept is not None:
+            is_plain = isinstance(run.rows, slice)
+            chosen = slice(None) if is_plain and len(cases) == kept.shape[1] else cases
+            kept[run.rows if is_plain else run.rows[:, None], chosen, targets] = residuals
+        residuals *= residuals
+        errors[:, targets] = np.einsum("i,iat->at", weights[run.rows], residuals)
+    return errors
