@@ -120,6 +120,12 @@ def test_criteria_treat_weights_as_repeats_and_add_over_targets(l1_ratio, name):
         shares.criterion(name)
 
 
+def test_a_constant_target_does_not_sway_the_choice():
+    X, y = regression(60, 20)
+    both = rc.path(X, np.column_stack([y, np.ones(60)]))
+    assert both.select("bic").alpha == pytest.approx(rc.path(X, y).select("bic").alpha)
+
+
 def test_a_saturated_fit_is_never_chosen():
     path = rc.path(*regression(15, 60), [1, 1e-6, 0])
     assert np.isinf([path.criterion(name)[1:] for name in ("gcv", "aic", "bic", "ebic")]).all()

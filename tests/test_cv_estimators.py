@@ -1,10 +1,12 @@
 """`LassoCV`, `ElasticNetCV`, `Ridge` and `RidgeCV`, against scikit-learn's own."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn import linear_model
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -115,6 +117,43 @@ def test_ridge_cv(shape, store, weighted, n_targets, options):
     # With one target the option means nothing, and scikit-learn fails if there is a scorer too.
     options = options if n_targets else options | {"alpha_per_target": False}
     assert_same_attributes(ours, linear_model.RidgeCV(alphas, **options).fit(X, y, weights))
+
+
+def test_scorers_that_take_no_weights():
+    X, y, weights = data((40, 5), weighted=True)
+    options = {"cv": 3, "scoring": "neg_max_error"}
+    with pytest.warns(UserWarning, match="sample_weight"):
+        theirs = linear_model.RidgeCV(**options).fit(X, y, weights)
+    with pytest.warns(UserWarning, match="not weighted"):
+        assert_same_attributes(rc.RidgeCV(**options).fit(X, y, weights), theirs)
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = get_scorer("r2").set_score_request(sample_weight=False)
+        ours, theirs = (m.RidgeCV(scoring=scorer).fit(X, y, weights) for m in (rc, linear_model))
+    assert_same_attributes(ours, theirs)
+
+
+def test_splitters_and_scorers_see_the_frame_and_the_alpha():
+    X, y = regression(30, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"], index=np.arange(30) % 3)
+
+    class ByIndex(GroupKFold):
+        def split(self, X, y=None, groups=None):
+            return super().split(X, y, X.index)
+
+    def scorer(model, X, y):
+        return -np.abs(model.predict(X) - y + X["a"]).mean() - 0.1 * model.alpha
+
+    ours, theirs = (m.RidgeCV(cv=ByIndex(3), scoring=scorer) for m in (rc, linear_model))
+    assert_same_attributes(ours.fit(frame, y), theirs.fit(frame, y), ["feature_names_in_"])
+
+
+def test_an_alpha_at_which_the_scorer_fails_is_passed_over():
+    X, y = regression(60, 3)
+    model = rc.RidgeCV([0.01, 1e5], cv=3, scoring="neg_mean_poisson_deviance")
+    with pytest.warns(UserWarning, match="scoring failed at 1 alphas"):
+        assert model.fit(X, np.exp(y)).alpha_ == 1e5
+    with pytest.raises(ValueError, match="non-negative y"):
+        model.fit(X, -np.exp(y))
 
 
 @pytest.mark.parametrize(

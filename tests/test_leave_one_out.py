@@ -62,11 +62,19 @@ def exact_residuals(X, y, alpha):
 
 
 @each_storage
-@pytest.mark.parametrize("kind", ["tall", "square", "wide", "lone", "dependent", "twins", "graded"])
+@pytest.mark.parametrize(
+    "kind",
+    ["tall", "square", "wide", "lone", "far lone", "dependent", "twins", "graded", "code", "row"],
+)
 def test_a_tiny_alpha_on_noiseless_data(store, kind):
     X, y = regression(12, {"square": 11, "wide": 16, "twins": 16}.get(kind, 6), noise=0)
-    if kind == "lone":
+    if "lone" in kind:
         X[:, 0] = np.arange(12) == 0
+        X += 1e8 * ("far" in kind)
+    if kind == "code":
+        X[0, 0] = 99_999_999
+    if kind == "row":
+        X[0] *= 1e6
     if kind == "dependent":
         X[:, 0] = X[:, 1]
     if kind == "twins":
@@ -76,7 +84,12 @@ def test_a_tiny_alpha_on_noiseless_data(store, kind):
     alphas = [1, 1e-8, 1e-15]
     result = rc.cross_validate(store(X), y, alphas, cv="loo", penalty="l2", keep_predictions=True)
     for alpha, predictions in zip(alphas, result.predictions.T, strict=True):
-        assert_allclose(y - predictions, exact_residuals(X, y, alpha), rtol=1e-6, atol=1e-11)
+        assert_allclose(
+            y - predictions,
+            exact_residuals(X, y, alpha),
+            rtol=1e-6,
+            atol=1e-6 if "far" in kind else 1e-11,
+        )
 
 
 @each_shape
@@ -166,3 +179,24 @@ def test_a_scorer_is_given_all_rows_at_once():
 def test_one_row_cannot_be_left_out():
     with pytest.raises(ValueError, match="needs two rows"):
         rc.cross_validate(*regression(3, 2), cv="loo", sample_weight=[0, 1, 0])
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.99])
+@pytest.mark.parametrize(("n_lone", "rtol"), [(1, 1e-6), (25, 0.3)])
+def test_rows_with_indicators_of_their_own_are_refitted(l1_ratio, n_lone, rtol):
+    X, y = regression(200, 10)
+    X, y = np.hstack([X, np.eye(200, n_lone)]), y + 8 * (np.arange(200) < n_lone)
+    options = {"penalty": L1L2(l1_ratio), "standardize": True}
+    result = rc.cross_validate(X, y, 10, cv="loo", **options)
+    exact = brute_force(X, y, result.alphas, **options)
+    assert_allclose(result.scores[3:, :n_lone], exact[3:, :n_lone], rtol=rtol)
+    assert_allclose(result.mean, exact.mean(axis=1), rtol=0.1)
+
+
+def test_least_squares_alone_and_a_saturated_lasso():
+    X, y = regression(20, 5)
+    assert_allclose(
+        rc.cross_validate(X, y, [0], cv="loo").scores, brute_force(X, y, [0]), rtol=1e-6
+    )
+    means = rc.cross_validate(*regression(12, 80), [1, 1e-6], cv="loo").mean
+    assert means[0] < means[1] == np.inf

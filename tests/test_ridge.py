@@ -5,9 +5,11 @@ import pickle
 import cvxpy as cp
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
+from sklearn.exceptions import ConvergenceWarning
 
 import regcore as rc
 from regcore.penalties import L2
@@ -103,6 +105,30 @@ def test_least_norm_on_data_too_large_to_decompose():
     assert_allclose(fit.coef, expected, atol=1e-8)
 
 
+def test_least_norm_where_iteration_fails(monkeypatch):
+    monkeypatch.setattr("regcore.solvers._run.is_direct", lambda *_: False)
+    monkeypatch.setattr("regcore.solvers._run._MOST_LSMR_STEPS", 50)
+    half, y = sparse_regression(200, 60, 3)
+    X = sparse.hstack([half * np.logspace(-2, 2, 60)] * 2)
+    assert_allclose(*rc.solve(X, y, 0).coef.reshape(2, -1), rtol=1e-6)
+    monkeypatch.setattr("regcore.solvers._run.LARGEST_CHOSEN", 100)
+    with pytest.warns(ConvergenceWarning, match="may not be that of least norm"):
+        rc.solve(X, y, 0)
+
+
+def test_the_engine_finishes_what_conjugate_gradients_do_not(monkeypatch):
+    monkeypatch.setattr("regcore.solvers._run.is_direct", lambda *_: False)
+    monkeypatch.setattr("regcore._ridge._krylov._MOST_STEPS", -25)
+    X, y = sparse_regression(200, 60, 3)
+    Y, alphas = np.column_stack([y, np.ones(200)]), [1e3, 0.01, 1e-4]
+    path = rc.path(X, Y, alphas, penalty="l2", tol=1e-12)
+    assert path.methods[0] == "krylov" != path.methods[-1]
+    Z = X.toarray() - X.mean(axis=0)
+    inverses = [np.linalg.inv(Z.T @ Z + 200 * alpha * np.eye(60)) for alpha in alphas]
+    assert_allclose(path.coefs[:, 0], np.array(inverses) @ Z.T @ y, atol=1e-6)
+    assert_allclose(path.df, [[np.trace(each @ Z.T @ Z)] * 2 for each in inverses], atol=1e-7)
+
+
 @each_storage
 @pytest.mark.parametrize("shape", [(20, 7), (8, 14)], ids=["tall", "wide"])
 @pytest.mark.parametrize("kind", ["graded", "correlated", "both", "large means"])
@@ -181,6 +207,17 @@ def test_a_diagonal_matrix_is_a_penalty_factor():
     by_factor = rc.path(X, y, 5, penalty="l2", penalty_factor=factors)
     for name in "alphas", "coefs", "objectives", "df":
         assert_allclose(getattr(by_matrix, name), getattr(by_factor, name), rtol=1e-8)
+
+
+def test_labels_in_another_order_are_refused():
+    X, y = regression(10, 2)
+    frame, labels = pd.DataFrame(X, columns=["a", "b"]), ["b", "a"]
+    for penalty in (
+        L2(pd.Series([1, 2], labels)),
+        L2(matrix=pd.DataFrame(np.eye(2), labels, labels)),
+    ):
+        with pytest.raises(ValueError, match="labelled in another order"):
+            rc.solve(frame, y, penalty=pickle.loads(pickle.dumps(penalty)))
 
 
 def test_l2_as_an_object():

@@ -25,7 +25,9 @@ def criterion(
             "weights, unless you pass n"
         )
     gamma = check_number("gamma", gamma, most=1)
-    mean_squares, df = 2 * path.losses, path.df
+    # Below rounding, one perfect fit is as good as another.
+    floors = np.maximum(1e-14 * path.losses.max(axis=0), np.finfo(np.float64).tiny)
+    mean_squares, df = 2 * np.maximum(path.losses, floors), path.df
     n_parameters = df + path.fit_intercept
     with np.errstate(divide="ignore", invalid="ignore"):
         if name == "gcv":

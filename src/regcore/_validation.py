@@ -136,12 +136,15 @@ def as_shares(weights: Floats) -> Floats:
     return shares
 
 
-def check_labels(name: str, value: Any, feature_names: tuple[str, ...] | None) -> None:
+def labels_of(value: Any) -> tuple[Any, ...]:
+    """Those of a pandas object's last axis."""
+    return tuple(value.axes[-1]) if hasattr(value, "iloc") else ()
+
+
+def check_labels(name: str, labels: tuple[Any, ...], names: tuple[str, ...] | None) -> None:
     """Values are matched to features by position, so labels that say otherwise are a mistake."""
-    if feature_names and hasattr(value, "iloc"):
-        labels = tuple(value.index)
-        if labels != feature_names and set(labels) & set(feature_names):
-            raise ValueError(f"{name} is labelled in another order than X's columns: reindex it")
+    if names and labels != names and set(labels) & set(names):
+        raise ValueError(f"{name} is labelled in another order than X's columns: reindex it")
 
 
 def as_penalty_factors(penalty_factor: Any, n_features: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from regcore import _prox
 from regcore._matrix import as_semidefinite
-from regcore._validation import Floats, as_floats, check_finite, check_number, read_only
+from regcore._validation import Floats, as_floats, check_finite, check_number, labels_of, read_only
 
 __all__ = ["L1", "L1L2", "L2", "Penalty"]
 
@@ -87,8 +88,12 @@ class L2(_ElasticNetFamily):
     center: Any = None
     matrix: Any = None
     l1_ratio = 0.0
+    _labels = MappingProxyType[str, tuple[Any, ...]]({})
 
     def __post_init__(self) -> None:
+        labels = {"center": labels_of(self.center), "matrix": labels_of(self.matrix)}
+        if any(labels.values()):
+            object.__setattr__(self, "_labels", labels)
         if self.center is not None:
             center = as_floats("center", self.center).copy()
             check_finite("center", center)

@@ -3,6 +3,13 @@
 from regcore._ridge._data import RidgeData
 from regcore._ridge._krylov import solve_by_krylov
 from regcore._ridge._rank import stiffness_axes
-from regcore._ridge._solver import Decomposition, is_direct
+from regcore._ridge._solver import LARGEST_CHOSEN, Decomposition, is_direct
 
-__all__ = ["Decomposition", "RidgeData", "is_direct", "solve_by_krylov", "stiffness_axes"]
+__all__ = [
+    "LARGEST_CHOSEN",
+    "Decomposition",
+    "RidgeData",
+    "is_direct",
+    "solve_by_krylov",
+    "stiffness_axes",
+]

@@ -85,7 +85,8 @@ class RidgeData:
         columns = self.columns
         # Means that dwarf the spread cancel in this sum.
         cancels = (np.abs(columns.centres) > 1e3 * columns.norms * columns.scales).any()
-        centres = columns.centres.astype(np.longdouble if cancels else w.dtype) / columns.scales
+        precision: Any = np.longdouble if cancels else w.dtype
+        centres = columns.centres.astype(precision) / columns.scales
         intercepts: Floats = self.means[targets] - w @ centres + lifts
         return intercepts.astype(np.float64, copy=False)
 

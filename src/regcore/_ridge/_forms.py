@@ -9,7 +9,7 @@ import numpy as np
 from regcore._design import column_slack
 from regcore._ledger import Kernel
 from regcore._ridge._complement import Complement
-from regcore._ridge._data import EPSILON, Answers, RidgeData, row_dots
+from regcore._ridge._data import EPSILON, Answers, RidgeData, row_dots, weighted_lengths
 from regcore._ridge._leave_out import Modes
 from regcore._ridge._pencil import Inverse, Spectrum, cholesky, plain_spectrum
 from regcore._team import Team
@@ -111,7 +111,14 @@ class Primal:
             # Pulls have lost the digits of y along the weakest directions.
             weighted = data.centred_targets * columns.weights
             coordinates = np.sum(columns.map_rows(lambda rows, U: weighted[:, rows] @ U, basis), 0)
-        tolerance = column_slack * spectrum.loss_error
+        # A rounded centre moves every row of its column.
+        shift = EPSILON * weighted_lengths(basis, columns.centres / columns.scales).max(initial=0)
+        error, tolerance = spectrum.loss_error + shift, column_slack * spectrum.loss_error
+        if self.knows_rank and len(basis) + data.fit_intercept == np.count_nonzero(columns.weights):
+            # Every row is fitted, so only the spectrum itself can be in doubt.
+            penalties = spectrum.penalty[spectrum.penalty > 0]
+            spread = np.sqrt(penalties.max(initial=0) / penalties.min(initial=np.inf))
+            error, tolerance = np.inf if error + EPSILON * spread > _HARMLESS_ERROR else 0, np.inf
 
         def visit(rows: slice, modes: Floats) -> _Result:
             weights = columns.weights[rows]
@@ -119,7 +126,7 @@ class Primal:
             room = 1 - weights * (data.fit_intercept + row_dots(modes, modes))
             is_fitted = (room < tolerance) & self.knows_rank
             room[is_fitted] = residuals[is_fitted] = 0
-            return function(Modes(rows, modes, coordinates, residuals, room))
+            return function(Modes(rows, modes, coordinates, residuals, room, error))
 
         return columns.map_rows(visit, basis)
 
@@ -232,4 +239,4 @@ class Dual:
         modes = (self._space.expand(self.inverse.basis) / self._roots).T
         coordinates, n_rows = self._y @ self.inverse.basis.T, len(self._rows)
         residuals = np.zeros((n_rows, len(coordinates)))
-        return [function(Modes(self._rows, modes, coordinates, residuals, np.zeros(n_rows)))]
+        return [function(Modes(self._rows, modes, coordinates, residuals, np.zeros(n_rows), 0))]

@@ -1,5 +1,6 @@
 """Exact leave-one-out residuals of ridge, at every alpha, from its spectrum."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from regcore._validation import Floats
 
 # Rows whose alphas are within this factor's logarithm share a series.
 _BUCKET_WIDTH = 0.02
+_LEAST_ROOM_IN_ERRORS = 1e7
 # Targets are taken in runs of about this many cases.
 _CASES_AT_ONCE = 1024
 
@@ -24,6 +26,7 @@ class Modes(NamedTuple):
         coordinates: Of each target, (targets, directions).
         residuals: Of least squares, (rows, targets).
         room: One minus each row's leverage in least squares. Where it is 0, so is the residual.
+        error: Of `room`.
     """
 
     rows: Any
@@ -31,6 +34,7 @@ class Modes(NamedTuple):
     coordinates: Floats
     residuals: Floats
     room: Floats
+    error: float
 
 
 class LeaveOut:
@@ -41,13 +45,14 @@ class LeaveOut:
     and for a row that least squares fits exactly alpha divides out.
 
     Leaving out a row of weight s multiplies alpha by 1 - s, relative to the rows that remain,
-    unless the loss is `summed` rather than averaged.
+    unless the loss is `summed` rather than averaged. `doubtful` gathers the rows whose leverage is
+    too near 1 for its error.
     """
 
     def __init__(self, spectrum: Spectrum, alphas: Floats, weights: Floats, summed: bool) -> None:
         self._spectrum, self._alphas, self._weights = spectrum, alphas, weights
         self._summed = summed
-        self.least_room = np.inf
+        self.doubtful: list[Any] = []
 
     def __call__(self, run: Modes) -> Iterator[tuple[slice, Floats]]:
         """Yield runs of targets, and their residuals: (rows, alphas, targets). NaN if undefined."""
@@ -59,7 +64,11 @@ class LeaveOut:
         room = self._rate_sums(run.modes * run.modes, None, shrinkage)[:, :, 0]
         room *= sizes * weights[:, None]
         room += run.room[:, None]
-        self.least_room = min(self.least_room, room[~is_fitted].min(initial=np.inf))
+        if run.error:
+            whole = room.min(axis=1) * np.where(is_fitted, self._alphas.min(), 1)
+            places = np.flatnonzero(whole < _LEAST_ROOM_IN_ERRORS * run.error)
+            is_run = isinstance(run.rows, slice)
+            self.doubtful.append(run.rows.start + places if is_run else run.rows[places])
         # A row that only unpenalised features fit has no leverage to go by.
         if is_fitted.any():
             reach = self._rates(1.0).max(axis=1, initial=0) * (64 * self._spectrum_error()) ** 2
@@ -100,9 +109,6 @@ class LeaveOut:
 
 
 def _contract(left: Floats, rates: Floats, right: Floats | None) -> Floats:
-    factors = (
-        rates
-        if right is None
-        else (rates[:, None] * right).reshape(len(rates) * len(right), left.shape[1])
-    )
+    factors = rates if right is None else rates[:, None] * right
+    factors = factors.reshape(math.prod(factors.shape[:-1]), left.shape[1])
     return (left @ factors.T).reshape(len(left), len(rates), -1)

@@ -143,7 +143,7 @@ def _least_penalised_inverse(
     return basis, penalty
 
 
-def _graded_qr(matrix: Floats) -> tuple[Floats, Floats, Any]:
+def _graded_qr(matrix: Floats) -> tuple[Any, Any, Any]:
     """With its rows sorted by size, pivoted QR is accurate for each of them, however small."""
     order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
     axes, upper, pivots = linalg.qr(matrix[order], mode="economic", pivoting=True)

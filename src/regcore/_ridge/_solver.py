@@ -27,9 +27,11 @@ from regcore._threads import Lazy
 from regcore._validation import Floats
 
 # The largest side that is decomposed by choice, and the largest that 32-bit LAPACK can take.
-_LARGEST_CHOSEN, _LARGEST_SIDE = 8192, 32_000
+LARGEST_CHOSEN, _LARGEST_SIDE = 8192, 32_000
 # Refinement repairs a solution with this relative error. Nothing refines a leverage.
 _REPAIRABLE_ERROR, _NEGLIGIBLE_ERROR = 1e-4, 1e-7
+# Rows of doubtful leverage are refitted if they are this few, or take this many multiplications.
+_FEW_REFITS, _CHEAP_REFITS = 32, 1e9
 # At the first side, calling for a Cholesky factor takes as long as finding it. Past the second,
 # LAPACK's own threads share one factor well.
 _SMALL_SIDE, _LARGEST_UNSHARED = 200, 2000
@@ -40,11 +42,11 @@ _COLD_PASSES, _PASSES_PER_ALPHA = 100, 5
 def is_direct(X: Matrix, alphas: Floats, n_targets: int) -> bool:
     """Whether a decomposition beats iteration. The costs are nanoseconds, as in _cost.pxd."""
     side, length = int(min(X.shape)), int(max(X.shape))
-    if isinstance(X, np.ndarray) or side > _LARGEST_CHOSEN:
-        return side <= _LARGEST_CHOSEN
+    if isinstance(X, np.ndarray) or side > LARGEST_CHOSEN:
+        return side <= LARGEST_CHOSEN
     if not alphas.all():
         # Only a decomposition reveals the rank.
-        return side <= _LARGEST_CHOSEN // 2
+        return side <= LARGEST_CHOSEN // 2
     n_factors = 1 if alphas.min() == alphas.max() else SPECTRUM_IN_FACTORS
     direct = X.nnz * min(X.nnz / length, side / 30) + n_factors * side**3 / 180 + 10 * side**2
     passes = n_targets * (_COLD_PASSES + _PASSES_PER_ALPHA * (len(alphas) - 1))
@@ -138,7 +140,7 @@ class Decomposition:
         """The weighted mean of squared left-out residuals, by (alpha, target); and the residuals.
 
         Those are (rows, alphas, targets), or None unless `keep`. They are NaN on rows of zero
-        weight, and on a row that unpenalised features fit exactly. `summed` is as in `LeaveOut`.
+        weight, and on rows that must be refitted. `summed` is as in `LeaveOut`.
         """
         shape = self.data.columns.n_rows, len(alphas), len(self.data.targets)
         if keep:
@@ -146,8 +148,8 @@ class Decomposition:
         errors, kept = np.empty(shape[1:]), np.full(shape, np.nan) if keep else None
         weights = self.data.columns.weights
 
-        def is_accurate(job: tuple[Primal | Dual, Any], team: Team) -> bool:
-            """Do a form's alphas. Say if the leverages were far enough from 1 for its precision."""
+        def find_doubtful(job: tuple[Primal | Dual, Any], team: Team) -> NDArray[Any]:
+            """Do a form's alphas, and return the rows that it could not be sure of."""
             form, cases = copy.copy(job[0]), job[1]
             if isinstance(form.inverse, Cholesky):
                 assert summed
@@ -155,16 +157,22 @@ class Decomposition:
             assert isinstance(form.inverse, Spectrum)
             leave_out = LeaveOut(form.inverse, alphas[cases], weights, summed)
             errors[cases] = sum(form.map_modes(partial(_add_up, leave_out, weights, cases, kept)))
-            error = form.inverse.errors(alphas[cases]).max()
-            return form.knows_rank or error <= 10 * _NEGLIGIBLE_ERROR * leave_out.least_room
+            return np.concatenate([np.empty(0, int), *leave_out.doubtful])
 
-        jobs, team = list(self._assign(alphas, _NEGLIGIBLE_ERROR)), self.data.columns.team
-        exact = [job for job in jobs if job[0].knows_rank]
-        jobs = [job for job in jobs if not job[0].knows_rank]
-        for job, is_done in zip(jobs, self._map(is_accurate, jobs), strict=True):
-            exact += [] if is_done else [(self._by_rank, job[1])]
-        for job in exact:
-            is_accurate(job, team)
+        jobs = list(self._assign(alphas, _NEGLIGIBLE_ERROR))
+        by_gram = [job for job in jobs if not job[0].knows_rank]
+        by_rank = [cases for form, cases in jobs if form.knows_rank]
+        for (_, cases), rows in zip(by_gram, self._map(find_doubtful, by_gram), strict=True):
+            by_rank += [cases] if len(rows) else []
+        if by_rank:
+            columns, cases = self.data.columns, np.sort(np.concatenate(by_rank))
+            rows = find_doubtful((self._by_rank, cases), columns.team)
+            work = len(rows) * columns.n_rows * columns.size * min(columns.n_rows, columns.size)
+            # Many such rows are those of rare indicators, whose leverage is exactly 1.
+            if len(rows) and (len(rows) <= _FEW_REFITS or work < _CHEAP_REFITS):
+                errors[cases] = np.nan
+                if kept is not None:
+                    kept[rows] = np.nan
         return errors, kept
 
     def spectrum(self) -> tuple[Primal | Dual, Spectrum]:

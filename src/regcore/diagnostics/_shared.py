@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regcore._matrix import read_matrix
-from regcore._validation import Floats, as_vector, check_finite, check_labels
+from regcore._validation import Floats, as_vector, check_finite, check_labels, labels_of
 from regcore.solvers._problem import Problem
 
 _Class = TypeVar("_Class", bound=type)
@@ -25,7 +25,7 @@ def read_problem(X: Any, mean: ArrayLike = 0.0, **options: Any) -> Problem:
     matrix, names = read_matrix(X)
     target = as_vector("mean", mean, matrix.shape[0], "rows")
     check_finite("mean", target)
-    check_labels("penalty_factor", options.get("penalty_factor"), names)
+    check_labels("penalty_factor", labels_of(options.get("penalty_factor")), names)
     return Problem(matrix, target, **options).replace(feature_names=names)
 
 

@@ -235,9 +235,9 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
                     (problem.of_target(k), solutions.of_target(k), results[:, :, [k]])
                     for k in range(len(problem.targets))
                 ]
-            scores = np.transpose(
-                [judge.score(HeldOut(rows), fits, guess) for rows, fits, guess in parts]
-            )
+            labels = alphas * problem.total_weight
+            by_part = [judge.score(HeldOut(part[0]), labels, *part[1:]) for part in parts]
+            scores = np.transpose(by_part)
         if self.store_cv_results:
             self.cv_results_ = results.swapaxes(1, 2) if problem.output_shape else results[:, :, 0]
         return scores

@@ -42,7 +42,7 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
         cv = GroupKFold(count, shuffle=True, random_state=_random(random_state))
     if hasattr(cv, "split") and not isinstance(cv, str):
         y = problem.y.reshape(n_rows, *problem.output_shape)
-        cv = cv.split(problem.X, y, **({} if groups is None else {"groups": groups}))
+        cv = cv.split(problem.X_for_users, y, **({} if groups is None else {"groups": groups}))
     elif isinstance(cv, str) or not isinstance(cv, Iterable):
         error = ValueError if isinstance(cv, str) else TypeError
         raise error(

@@ -1,5 +1,7 @@
 """Leave-one-out without a refit for each row."""
 
+from functools import partial
+
 import numpy as np
 
 from regcore._matrix import check_memory
@@ -15,7 +17,7 @@ from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import Solutions
 
-_SCORES_AT_ONCE = 2**16
+_SCORES_AT_ONCE, _MOST_REFITS = 2**16, 10
 
 
 def leave_one_out(
@@ -26,7 +28,7 @@ def leave_one_out(
     check_memory(24 * problem.n_rows * grid.n_solves, "cv='loo'")
     run = Run(problem, team)
     alphas = grid.alphas(run)
-    is_exact = problem.penalty._is_quadratic() and not problem.bounds
+    is_exact = _is_exact(problem)
     if is_exact:
         run.decompose(alphas, needs_spectrum=True)
     alphas, solutions = grid.solve(run, alphas=alphas)
@@ -41,16 +43,15 @@ def leave_one_out(
 
         def score(rows: slice) -> None:
             losses = problem.loss._held_out(y[rows], y[rows] - residuals[rows])
-            losses = losses.sum(axis=2) if problem.output_shape else losses[:, :, 0]
-            # This turns NaN into infinity.
-            np.fmin(losses, np.inf, out=residuals[rows, :, 0])
+            residuals[rows, :, 0] = losses.sum(axis=2) if problem.output_shape else losses[:, :, 0]
 
         runs = cuts(problem.n_rows, max(1, _SCORES_AT_ONCE // residuals[0].size))
         team.map(score, runs, residuals.size)
         scores = np.ascontiguousarray(residuals[:, :, 0]).T
     else:
-        is_defined = ~np.isnan(residuals).any(axis=(0, 2))
-        scores = judge.score(HeldOut(problem), solutions, np.nan_to_num(y - residuals))
+        is_defined = np.isfinite(residuals).all(axis=(0, 2))
+        guesses = np.where(is_defined[:, None], y - residuals, y)
+        scores = judge.score(HeldOut(problem), alphas, solutions, guesses)
         scores = np.where(is_defined, scores, np.inf)[:, None]
     return Track(run, alphas, solutions, None, scores[None], predictions)
 
@@ -69,15 +70,27 @@ def fill_gaps(
 ) -> None:
     """Set the residuals of the rows whose leverage says nothing.
 
-    A row of zero weight is left out already. One that is fitted exactly at every alpha, as by an
-    unpenalised indicator of its own, is refitted without.
+    A row of zero weight is left out already. The others are refitted without. Unless the result
+    is to be exact, many of them are left out a few at a time.
     """
-    problem = run.problem
+    problem, is_exact = run.problem, _is_exact(run.problem)
     if problem.weights is not None and len(rows := np.flatnonzero(problem.weights == 0)):
         residuals[rows] = problem.y[rows, None] - HeldOut(problem, rows).predict(solutions)
-    for row in np.flatnonzero(np.isnan(residuals[:, 0]).any(axis=1)):
-        fold = Fold(None, np.array([row]))
+    rows = np.flatnonzero(np.isnan(residuals).any(axis=(1, 2)))
+    n_folds = len(rows) if is_exact else min(len(rows), _MOST_REFITS)
+
+    def refit(first: int) -> None:
+        fold, team = Fold(None, rows[first::n_folds]), Team(1, run.team)
         rest = problem.with_counts(fold.train_counts(problem.n_rows))
-        own = alphas * (problem.total_weight / rest.total_weight) ** summed
-        refitted = Run(rest, run.team).solve(own[:, None])
-        residuals[row] = problem.y[row] - HeldOut(problem, fold.test).predict(refitted)[0]
+        own = alphas[:, None] * (problem.total_weight / rest.total_weight) ** summed
+        other = Run(rest, team, partial(rest.design, team, None, run.design))
+        if is_exact:
+            other.decompose(own, needs_spectrum=False)
+        predictions = HeldOut(problem, fold.test).predict(other.solve(own))
+        residuals[fold.test] = problem.y[fold.test, None] - predictions
+
+    run.team.map(refit, range(n_folds), n_folds * problem.X.size)
+
+
+def _is_exact(problem: Problem) -> bool:
+    return problem.penalty._is_quadratic() and not problem.bounds

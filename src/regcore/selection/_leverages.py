@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from regcore._columns import Columns
 from regcore._validation import Floats
@@ -24,13 +25,16 @@ _MOST_FEATURES = 8192
 _DEAR_FACTOR, _TOLERATED_DRIFT = 2e6, 1e-3
 # A factor is also rebuilt once it has been through this many changes, and four for each feature.
 _MOST_DIRECTIONS = 512
-_LEAST_ROOM = 1e-9
+# Room is one minus a leverage. A row is refitted if it has next to none, or if the mean is ample
+# and it has less than this share of that.
+_LEAST_ROOM, _AMPLE_ROOM, _LEAST_SHARE = 1e-7, 0.2, 0.1
 
 
 def approximate_residuals(run: Run, alphas: Floats, solutions: Solutions) -> Floats:
-    """The left-out residuals, by (row, alpha, target). NaN where a row's leverage is 1."""
+    """The left-out residuals, by (row, alpha, target). NaN where a row must be refitted."""
     problem, design, n_targets = run.problem, run.design, len(run.problem.targets)
-    penalty, coefs = problem.penalty_kernel(problem.penalty, design), solutions.coefs()
+    penalty = problem.penalty_kernel(problem.penalty, design)
+    coefs = sparse.csr_array(solutions.coefs())
     faces = find_faces(coefs, np.repeat(alphas, n_targets), penalty, design.scales, design.norms)
     is_crowded = np.array([face.suits_rows(problem.n_rows) for face in faces])
     is_crowded &= problem.n_rows <= _MOST_FEATURES
@@ -49,8 +53,9 @@ def approximate_residuals(run: Run, alphas: Floats, solutions: Solutions) -> Flo
         for columns, chosen in (thin, ~is_crowded[own]), (crowded, is_crowded[own]):
             if len(cases := np.flatnonzero(chosen)):
                 w = coefs[own][cases][:, columns.features].toarray() * columns.scales
-                stretch = _Stretch(columns, design.centred_target, problem.fit_intercept, cases)
                 some, out = [faces[own][i] for i in cases], residuals[:, :, target]
+                flags = problem.fit_intercept, any(face.curvatures.any() for face in some)
+                stretch = _Stretch(columns, design.centred_target, *flags, cases)
                 if columns is thin:
                     stretch.by_features(gram, some, w, out)
                 else:
@@ -73,6 +78,7 @@ class _Stretch:
     columns: Columns
     centred_target: Floats
     fit_intercept: bool
+    is_curved: bool
     cases: NDArray[Any]
 
     @property
@@ -87,7 +93,9 @@ class _Stretch:
             eased = Face(face.features, shrinkage * face.slopes, shrinkage * face.curvatures)
             root, push = system.move_to(eased, shrinkage * alpha)
             residual += self.centred_target - (1 / shrinkage - 1) * (root @ push @ root) / roots
-            out[:, case] = _divide(residual, np.einsum("ij,ij->j", root, root))
+            rooms = np.einsum("ij,ij->j", root, root)[:, None]
+            mean_room = np.mean(rooms[columns.weights > 0], axis=0)
+            out[:, [case]] = _divide(residual[:, None], rooms, mean_room)
 
     def by_features(self, gram: Floats, faces: list[Face], w: Floats, out: Floats) -> None:
         columns, shrinkage, basis = self.columns, self.shrinkage, FaceBasis(gram)
@@ -123,6 +131,9 @@ class _Stretch:
         is_after = np.arange(run.start, run.stop) >= np.array(faces)[:, None]
         shares = is_after * np.array(signs)[:, None] * corrections[run]
         shares = np.repeat(shares, list(map(len, directions)), axis=0)
+        # The leverages add up to the number of directions at most.
+        n_rows, ranks = np.count_nonzero(self.columns.weights), np.sign(shares).sum(axis=0)
+        mean_rooms = np.maximum(1 - (ranks + self.fit_intercept) / n_rows, self.is_curved / n_rows)
         cases: Any = self.cases[run]
         if cases[-1] - cases[0] < len(cases):
             cases = slice(cases[0], cases[-1] + 1)
@@ -132,7 +143,7 @@ class _Stretch:
             rooms = np.square(products[:, : len(shares)]) @ shares
             rooms *= -weights
             rooms += 1 - weights * self.fit_intercept
-            out[rows, cases] = _divide(self.centred_target[rows, None] - fitted, rooms)
+            out[rows, cases] = _divide(self.centred_target[rows, None] - fitted, rooms, mean_rooms)
 
         self.columns.map_rows(visit, np.concatenate([*directions, w[run]]))
 
@@ -143,8 +154,15 @@ class _Change(NamedTuple):
     directions: Floats
 
 
-def _divide(residuals: Floats, rooms: Floats) -> Floats:
-    if rooms.min() < _LEAST_ROOM:
-        rooms[rooms < _LEAST_ROOM] = np.nan
+def _divide(residuals: Floats, rooms: Floats, mean_rooms: Any) -> Floats:
+    """NaN for a row that the fit hangs on, so that its face is sure to change without it.
+
+    Infinity where that is so of all rows.
+    """
+    least_rooms = np.where(mean_rooms > _AMPLE_ROOM, mean_rooms * _LEAST_SHARE, _LEAST_ROOM)
+    if (is_cramped := rooms < least_rooms).any():
+        rooms[is_cramped] = np.nan
     residuals /= rooms
+    if (is_saturated := mean_rooms < _LEAST_ROOM).any():
+        residuals[:, is_saturated] = np.inf
     return residuals

@@ -126,12 +126,12 @@ class Search:
                     "status"
                 ].any():
                     track.short.append(records)
-                guess = []
+                guess, labels = [], track.alphas * whole.total_weight**self.summed
                 for scores, share in zip(track.scores, self.shares, strict=True):
                     blended = blend(solutions, refitted, share)
                     errors = None if tested is None else mean_squares(tested, blended)
                     if errors is None:
-                        scores[:, index] = self.judge.score(held_out, blended)
+                        scores[:, index] = self.judge.score(held_out, labels, blended)
                     else:
                         scores[:, index] = errors.sum(axis=1)
                     if self.keep_predictions:

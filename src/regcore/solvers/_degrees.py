@@ -38,8 +38,10 @@ def degrees_of_freedom(
 
     if not len(cases):
         return blended()
-    is_used = np.zeros(problem.n_features, bool)
-    is_used[solutions.features if solutions.features is not None else slice(None)] = True
+    # Under ridge a coefficient is as free at zero as anywhere.
+    is_dense = not problem.penalty._is_sparse() or solutions.features is None
+    is_used = (run.design.norms != 0) & is_dense
+    is_used[solutions.features if solutions.features is not None else []] = True
     used = np.flatnonzero(is_used).astype(np.intc)
     gram = run.cached_gram(used) if len(used) <= min(problem.n_rows, _LARGEST_EXACT) else None
     part = problem.restricted(used, keep_data=gram is None)
@@ -49,7 +51,9 @@ def degrees_of_freedom(
         coefs = sparse.csr_array(solutions.coefs())[cases][:, used]
         penalty = part.scaled_penalty_kernel(part.penalty, scales, norms)
         case_alphas = alphas[cases // df.shape[1]]
-        faces = find_faces(coefs, case_alphas, penalty, scales, norms)
+        faces = find_faces(
+            coefs.toarray() if is_dense else coefs, case_alphas, penalty, scales, norms
+        )
         with part.threads as team:
             if gram is not None:
                 df.flat[cases] = _traces_by_gram(gram, np.arange(len(used)), faces, team)

@@ -106,7 +106,8 @@ class EarlyStop:
             if part is None:
                 break
             parts.append(part)
-            scores = np.append(scores, self.judge.score(self.held_out, transform(part)))
+            own = alphas[len(scores) :][: len(part.records)]
+            scores = np.append(scores, self.judge.score(self.held_out, own, transform(part)))
             if len(scores) < min(stop, len(alphas)):
                 break
             # The path cannot be said to have stopped improving before it has started to move.

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from regcore import _lapack, _prox
 from regcore._columns import Columns
@@ -38,11 +37,15 @@ class Face:
 def find_faces(
     coefs: Any, alphas: Floats, penalty: _prox.Penalty, scales: Floats, norms: Floats
 ) -> list[Face]:
-    """The face of each row of coefficients, at its alpha."""
-    coefs, faces = sparse.csr_array(coefs), []
-    for alpha, start, stop in zip(alphas, coefs.indptr[:-1], coefs.indptr[1:], strict=True):
-        features = coefs.indices[start:stop].astype(np.intc)
-        w = coefs.data[start:stop] * scales[features]
+    """The face of each row of coefficients, at its alpha. If sparse, only their entries count."""
+    faces = []
+    for i, alpha in enumerate(alphas):
+        if isinstance(coefs, np.ndarray):
+            features, values = np.arange(coefs.shape[1], dtype=np.intc), coefs[i]
+        else:
+            entries = slice(coefs.indptr[i], coefs.indptr[i + 1])
+            features, values = coefs.indices[entries].astype(np.intc), coefs.data[entries]
+        w = values * scales[features]
         is_free, slopes, curvatures = penalty.pieces_at(features, w, alpha)
         is_free &= norms[features] != 0
         faces.append(Face(features[is_free], slopes[is_free], curvatures[is_free]))

@@ -74,9 +74,11 @@ class Problem:
         self.max_iter = min(check.check_count("max_iter", max_iter), _MOST_ITERATIONS)
         self.progress = None if progress is None else check.check_flag("progress", progress)
 
-        X, self.feature_names = read_matrix(X)
-        self.X = for_kernels(X)
-        self.n_rows, self.n_features = n_rows, n_features = X.shape
+        matrix, self.feature_names = read_matrix(X)
+        self.X = for_kernels(matrix)
+        # Splitters and scorers may need a frame's index and names.
+        self.X_for_users: Any = X if hasattr(X, "columns") else self.X
+        self.n_rows, self.n_features = n_rows, n_features = matrix.shape
         self.threads = Threads(n_threads, self.X.size + n_rows, n_features)
 
         y = check.as_targets(y, n_rows)
@@ -92,11 +94,13 @@ class Problem:
             self._take_weights(self.given_weights)
         if penalty_factor is not None:
             self.factors = check.as_penalty_factors(penalty_factor, n_features)
-            check.check_labels("penalty_factor", penalty_factor, self.feature_names)
+            check.check_labels(
+                "penalty_factor", check.labels_of(penalty_factor), self.feature_names
+            )
         if bounds is not None:
             self.given_bounds = check.as_bounds(bounds, n_features)
             for side in bounds:
-                check.check_labels("bounds", side, self.feature_names)
+                check.check_labels("bounds", check.labels_of(side), self.feature_names)
         if check.check_flag("positive", positive):
             lower, upper = self.given_bounds or (0, None)
             self.given_bounds = check.as_bounds((np.maximum(lower, 0), upper), n_features)
@@ -117,6 +121,8 @@ class Problem:
         self.known_term, self.bounds = self.offset, self.given_bounds
         if isinstance(self.penalty, penalties.L2):
             self.penalty._check_shape((*self.output_shape, self.n_features))
+            for name, labels in self.penalty._labels.items():
+                check.check_labels(name, labels, self.feature_names)
             self.matrix = self.penalty.matrix
             if self.penalty.center is not None:
                 self._take_center(self.penalty.center)
@@ -128,7 +134,7 @@ class Problem:
         prediction = multiply(self.X, self.center)
         self.known_term = prediction if self.offset is None else prediction + self.offset
         if self.bounds:
-            if len(self.center) > 1:
+            if (self.center != self.center[0]).any():
                 raise ValueError("with bounds, center must be the same for every target")
             self.bounds = self.bounds[0] - self.center[0], self.bounds[1] - self.center[0]
 
@@ -169,7 +175,9 @@ class Problem:
             y=zeros,
             targets=list(zeros.T),
             _is_checked=True,
-            **dict.fromkeys(["feature_names", "offset", "known_term", "given_weights"]),
+            **dict.fromkeys(
+                ["X_for_users", "feature_names", "offset", "known_term", "given_weights"]
+            ),
         )
 
     def _check_exclusions(self, lower: Floats, upper: Floats) -> None:

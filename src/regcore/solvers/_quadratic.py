@@ -136,8 +136,8 @@ def _impose_bounds(
         record["n_iter"], record["method"] = found["n_iter"], found["method"]
 
 
-def least_norm_start(data: RidgeData, n_features: int) -> list[Floats]:
-    """Least squares of least norm by LSMR, for data too large to decompose."""
+def least_norm_start(data: RidgeData, n_features: int, most_steps: int) -> list[Floats] | None:
+    """Least squares of least norm by LSMR, for data too large to decompose. None if it fails."""
     from scipy.sparse.linalg import LinearOperator, lsmr
 
     columns, penalised = data.columns, data.stiffness[data.stiffness > 0]
@@ -151,6 +151,8 @@ def least_norm_start(data: RidgeData, n_features: int) -> list[Floats]:
     )
     starts = np.zeros((len(data.targets), n_features))
     for start, y in zip(starts, data.centred_targets * columns.roots, strict=True):
-        found = lsmr(operator, y, atol=EPSILON, btol=EPSILON, conlim=0, maxiter=10_000)[0]
+        found, _, n_steps, *_ = lsmr(operator, y, 0, EPSILON, EPSILON, 0, most_steps)
+        if n_steps == most_steps:
+            return None
         start[columns.features] = found * stretches / columns.scales
     return list(starts)

@@ -8,7 +8,7 @@ import numpy as np
 
 from regcore._engine import Solver
 from regcore._local import LocalDesign
-from regcore._ridge import Decomposition, is_direct
+from regcore._ridge import LARGEST_CHOSEN, Decomposition, is_direct
 from regcore._team import Team
 from regcore._validation import Floats, Indices
 from regcore.solvers._problem import Problem
@@ -18,11 +18,12 @@ from regcore.solvers._quadratic import (
     solve_directly,
     solve_iteratively,
 )
-from regcore.solvers._solutions import Solutions
+from regcore.solvers._solutions import Solutions, warn_unconverged
 
 # Up to this many multiplications and this condition number, the engine's last Newton step is
 # exact, and it costs less to call than a decomposition.
 _TINY_GRAM, _MILD_CONDITION = 4e6, 1e6
+_MOST_LSMR_STEPS = 10_000
 
 
 class Run:
@@ -100,13 +101,27 @@ class Run:
             parts.append(self._by_engine(alphas[:n_positive], inits, most_features, planned))
             if len(parts[0].records) < n_positive:
                 return parts[0]
-        zeros = alphas[n_positive:]
-        if not zeros.any() and is_direct(problem.X, zeros, len(problem.targets)):
-            parts.append(self._by_decomposition(zeros, None if planned is None else zeros))
-        else:
-            inits = least_norm_start(self._ridge_data(), problem.n_features)
-            parts.append(self._by_engine(zeros, inits, most_features, planned))
+        parts.append(self._least_squares(alphas[n_positive:], most_features, planned))
         return Solutions.stack(parts, 0)
+
+    def _least_squares(
+        self, alphas: Floats, most_features: int | None, planned: Floats | None
+    ) -> Solutions:
+        """For alphas that are all zero; or, with one for each target, some zero."""
+        problem, is_zero = self.problem, not alphas.any()
+        if not (is_zero and is_direct(problem.X, alphas, len(problem.targets))):
+            can_decompose = min(problem.X.shape) <= LARGEST_CHOSEN
+            most_steps = _MOST_LSMR_STEPS // (5 if can_decompose else 1)
+            inits = least_norm_start(self._ridge_data(), problem.n_features, most_steps)
+            if inits is None and not can_decompose:
+                warn_unconverged(
+                    "at alpha=0 the fit may not be that of least norm, since X is too large to "
+                    "decompose and too ill-conditioned to iterate on; try standardize",
+                    depth=6,
+                )
+            if inits is not None or not can_decompose:
+                return self._by_engine(alphas, inits, most_features, planned)
+        return self._by_decomposition(alphas, None if planned is None else alphas)
 
     def _is_plain_ridge(self, alphas: Floats) -> bool:
         """Whether the problem is a linear system, and worth solving as one."""

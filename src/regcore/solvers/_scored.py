@@ -1,21 +1,26 @@
-"""One solution, dressed as the fitted estimator that a scorer expects."""
+"""Calling a scikit-learn scorer on solutions, each dressed as a fitted estimator."""
 
+import warnings
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from regcore._matrix import is_sparse, read_matrix
 from regcore._prediction import multiply
 from regcore._validation import Floats
+from regcore.solvers._scoring import HeldOut
 from regcore.solvers._solutions import Solutions
 
 
 class Scored(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """The solutions at one alpha, which have made `predictions` for `rows` already."""
 
-    def __init__(self, solutions: Solutions, index: int, rows: Any, predictions: Floats) -> None:
-        self.solutions, self.index, self.rows = solutions, index, rows
-        self.predictions = predictions
+    def __init__(
+        self, alpha: float, solutions: Solutions, index: int, rows: Any, predictions: Floats
+    ) -> None:
+        self.alpha, self.solutions, self.index = alpha, solutions, index
+        self.rows, self.predictions = rows, predictions
 
     @property
     def coef_(self) -> Any:
@@ -33,3 +38,48 @@ class Scored(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if X is self.rows:
             return self.predictions.copy()
         return multiply(read_matrix(X)[0], self.coef_) + self.intercept_
+
+
+def apply_scorer(
+    scorer: Any, held_out: HeldOut, alphas: Floats, solutions: Solutions, predictions: Floats
+) -> Floats:
+    """Its result at each alpha; NaN, with a warning, at any but not all where it is undefined."""
+    problem, rows = held_out.problem, held_out.rows
+    X, y = problem.X_for_users, held_out.pick(problem.y)
+    X = X if rows is None else getattr(X, "iloc", X)[rows]
+    y, solutions = y.reshape(len(y), *problem.output_shape), solutions.absolute(problem)
+    keywords = {"sample_weight": held_out.weights}
+    if held_out.weights is None or _declines_weights(scorer):
+        keywords = {}
+    scores, failures = np.full(len(alphas), np.nan), []
+    for i, alpha in enumerate(alphas.tolist()):
+        model = Scored(alpha, solutions, i, X, predictions[:, i].reshape(y.shape))
+        try:
+            scores[i] = _call(scorer, model, X, y, keywords)
+        except ValueError as error:
+            failures.append(error)
+    if len(failures) == len(scores):
+        raise failures[0]
+    if failures:
+        message = f"scoring failed at {len(failures)} alphas, which score NaN: {failures[0]}"
+        warnings.warn(message, stacklevel=1)
+    return scores
+
+
+def _declines_weights(scorer: Any) -> bool:
+    """Whether it has been told so by `set_score_request`."""
+    if not hasattr(scorer, "set_score_request"):
+        return False
+    return scorer.get_metadata_routing().score.requests.get("sample_weight") is False
+
+
+def _call(scorer: Any, model: Scored, X: Any, y: Floats, keywords: dict[str, Any]) -> Any:
+    """Empties `keywords` if the scorer takes none."""
+    try:
+        return scorer(model, X, y, **keywords)
+    except TypeError as error:
+        if not keywords or "unexpected keyword argument 'sample_weight'" not in str(error):
+            raise
+    warnings.warn("scoring takes no sample_weight, so the scores are not weighted", stacklevel=1)
+    keywords.clear()
+    return scorer(model, X, y)

@@ -72,22 +72,18 @@ class Judge:
             self.scorer = get_scorer(scoring)
 
     def score(
-        self, held_out: HeldOut, solutions: Solutions, predictions: Floats | None = None
+        self,
+        held_out: HeldOut,
+        alphas: Floats,
+        solutions: Solutions,
+        predictions: Floats | None = None,
     ) -> Floats:
         """A score for each alpha. A scorer is given `predictions`, if those are known."""
         if self.scorer is None:
             return np.asarray(held_out.mean_losses(solutions).sum(axis=1))
-        from regcore.solvers._scored import Scored
+        from regcore.solvers._scored import apply_scorer
 
-        problem = held_out.problem
-        X, y = held_out.pick(problem.X), held_out.pick(problem.y)
-        y = y.reshape(len(y), *problem.output_shape)
-        keywords = {} if held_out.weights is None else {"sample_weight": held_out.weights}
         predictions = held_out.predict(solutions) if predictions is None else predictions
-        solutions, scores = solutions.absolute(problem), np.empty(len(solutions.records))
         # A user's scorer need not be safe to call from two threads.
         with self._lock:
-            for i in range(len(scores)):
-                model = Scored(solutions, i, X, predictions[:, i].reshape(y.shape))
-                scores[i] = -self.scorer(model, X, y, **keywords)
-        return scores
+            return -apply_scorer(self.scorer, held_out, alphas, solutions, predictions)

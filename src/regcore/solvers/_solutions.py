@@ -99,8 +99,6 @@ def warn_if_short(
     statuses = records["status"]
     if not (n_short := np.count_nonzero(statuses)):
         return
-    from sklearn.exceptions import ConvergenceWarning
-
     first = np.flatnonzero(statuses)[0]
     record, alpha = records.flat[first], np.broadcast_to(alphas, records.shape).flat[first]
     reason = (
@@ -110,9 +108,15 @@ def warn_if_short(
         "nearly dependent columns, or centre data whose mean dwarfs its spread"
     )
     others = f" ({n_short - 1} more fits also stopped short)" if n_short > 1 else ""
-    warnings.warn(
+    warn_unconverged(
         f"{what} at alpha={alpha:.4g} did not converge: its gap is {record['gap']:.3g}, above "
         f"tol * objective = {problem.tol * record['objective']:.3g}, and {reason}{others}",
-        ConvergenceWarning,
-        stacklevel=depth,
+        depth,
     )
+
+
+def warn_unconverged(message: str, depth: int) -> None:
+    """`depth` is the caller's `stacklevel`."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=depth + 1)
