@@ -116,6 +116,22 @@ def test_least_norm_where_iteration_fails(monkeypatch):
         rc.solve(X, y, 0)
 
 
+@pytest.mark.parametrize("alphas", [[0.01], [1, 0.1, 1e-3]], ids=str)
+@pytest.mark.parametrize("shape", [(300, 100, 5), (50, 1000, 20)], ids=["tall", "wide"])
+@pytest.mark.parametrize("scale", [1, 1e-100, 1e100])
+def test_the_gaps_of_conjugate_gradients(monkeypatch, alphas, shape, scale):
+    X, y = sparse_regression(*shape)
+    options = keywords(["sample_weight", "standardize"], *X.shape) | {"penalty": "l2"}
+    options["penalty_factor"], Y = 1 + np.arange(shape[1]) % 3, scale * np.c_[y, y[::-1]]
+    exact = rc.path(X.toarray(), Y, alphas, **options)
+    monkeypatch.setattr("regcore.solvers._run.is_direct", lambda *_: False)
+    path = rc.path(X, Y, alphas, **options)
+    assert set(path.methods) == {"krylov"}
+    errors = np.average((Y[:, None] - path.predict(X)) ** 2, 0, options["sample_weight"])
+    assert_allclose(path.losses, errors / 2)
+    assert np.all(np.abs(path.objectives - exact.objectives) <= path.gaps + exact.gaps)
+
+
 def test_the_engine_finishes_what_conjugate_gradients_do_not(monkeypatch):
     monkeypatch.setattr("regcore.solvers._run.is_direct", lambda *_: False)
     monkeypatch.setattr("regcore._ridge._krylov._MOST_STEPS", -25)

@@ -228,15 +228,18 @@ class _SparseColumns(Columns):
         if self._has_short_columns:
             w = w * self._gains
             return np.asarray((self._by_rows @ w.T - w @ self._lags).T)
-        return np.array([self.design.times(self.features, row) for row in np.ascontiguousarray(w)])
+        return self._singly(self.design.times, w)
 
     def transposed_times(self, r: _Array) -> _Array:
         if not self._are_few(r):
             return super().transposed_times(r)
         if self._has_short_columns:
             return np.asarray((r @ self._by_rows - r.sum(1)[:, None] * self._lags) * self._gains)
-        rows = np.ascontiguousarray(r)
-        return np.array([self.design.transposed_times(self.features, row) for row in rows])
+        return self._singly(self.design.transposed_times, r)
+
+    def _singly(self, kernel: Callable[[Indices, Floats], Floats], vectors: Floats) -> Floats:
+        products = [kernel(self.features, each) for each in np.ascontiguousarray(vectors)]
+        return products[0][None] if len(products) == 1 else np.array(products)
 
     def _are_few(self, vectors: _Array) -> bool:
         """Whether to multiply one vector at a time. The design can, with no copy of the columns."""

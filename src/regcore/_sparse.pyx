@@ -4,7 +4,7 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -276,18 +276,18 @@ cdef class SparseDesign(LocalDesign):
         cdef double* out = self.partials.data + (part - 1) * n if part else job.out
         cdef int i, j, slot, start = self.split(0, part, job.n_parts)
         cdef int stop = self.split(0, part + 1, job.n_parts)
-        cdef double constant = 0
-        for slot in range(start, stop):
-            j = self.held.features[slot]
-            constant -= job.vector[slot] * self.gain[j] * self.lag[j]
-        for i in range(self.n_rows):
-            out[i] = constant
+        cdef double constant = 0, step
+        memset(out, 0, n * sizeof(double))
         for slot in range(start, stop):
             if slot % 64 == 0 and self.team.cancelled(worker):
                 return
             if job.vector[slot]:
                 j = self.held.features[slot]
-                scatter(self.columns[j], job.vector[slot] * self.gain[j], out)
+                step = job.vector[slot] * self.gain[j]
+                constant -= step * self.lag[j]
+                scatter(self.held_columns[slot], step, out)
+        for i in range(self.n_rows):
+            out[i] += constant
 
     cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil:
         cdef Job job

@@ -14,39 +14,72 @@ _MOST_STEPS, _STEPS_PER_ALPHA = 150, 10
 def solve_by_krylov(data: RidgeData, alphas: Floats) -> Answers:
     """Solve at falling positive alphas, given by (alpha, target), for a positive diagonal Q.
 
-    For a gradient g the gap is g'(alpha Q)^-1 g / 2, with g found from the data at the end. Cases
+    With the residual as the dual point, the gap is g'(alpha Q)^-1 g / 2 for the gradient g. Cases
     that the steps allowed do not settle are left with a gap above their goal.
     """
     n_alphas, n_targets = alphas.shape
-    w = np.zeros((alphas.size, data.columns.size))
-    for target in np.flatnonzero(data.null_losses).tolist():
-        _shifted_gradients(data, target, alphas[:, target], w[target::n_targets])
+    w, (losses, gaps) = np.zeros((alphas.size, data.columns.size)), np.zeros((2, alphas.size))
+    for k in np.flatnonzero(data.null_losses).tolist():
+        if n_alphas == 1:
+            losses[k], gaps[k] = _preconditioned_gradients(data, k, alphas[0, k], w[k])
+        else:
+            _shifted_gradients(data, k, alphas[:, k], w[k::n_targets])
     targets, alphas = np.tile(np.arange(n_targets), n_alphas), alphas.ravel()
-    losses, penalties, gaps = np.empty((3, len(w)))
+    objectives, columns = np.empty(len(w)), data.columns
     for start in range(0, len(w), _BATCH):
-        some, columns = slice(start, start + _BATCH), data.columns
-        residuals = np.subtract(data.centred_targets[targets[some]], columns.times(w[some]))
-        weighted = residuals * columns.weights
-        losses[some] = row_dots(weighted, residuals) / 2
-        penalties[some], forces = data.penalise(w[some], alphas[some])
-        forces -= columns.transposed_times(weighted)
-        gaps[some] = np.square(forces, out=forces) @ (1 / data.stiffness) / (2 * alphas[some])
-    objectives = losses + penalties
+        some = slice(start, start + _BATCH)
+        objectives[some], forces = data.penalise(w[some], alphas[some])
+        if n_alphas > 1:
+            residuals = data.centred_targets[targets[some]] - columns.times(w[some])
+            weighted = residuals * columns.weights
+            losses[some] = row_dots(weighted, residuals) / 2
+            forces -= columns.transposed_times(weighted)
+            gaps[some] = np.square(forces, out=forces) @ (1 / data.stiffness) / (2 * alphas[some])
+    objectives += losses
     gaps = np.minimum(gaps, objectives) + data.allowance(w, alphas, targets, objectives)
     return Answers(w, data.intercepts(w, targets), objectives, losses, gaps)
+
+
+def _preconditioned_gradients(
+    data: RidgeData, target: int, alpha: float, w: Floats
+) -> tuple[float, float]:
+    """Conjugate gradients from w = 0, in place. Returns the loss and the gap.
+
+    A lone alpha is free to divide by the diagonal, which on text halves the steps.
+    """
+    columns, curvatures = data.columns, alpha * data.stiffness
+    inverse_diagonal, compliance = 1 / (columns.norms**2 + curvatures), 1 / curvatures
+    residual, gradient = data.centred_targets[target].copy(), data.pulls[target]
+    search, spare = np.zeros((2, len(w)))
+    loss, penalty, last_energy = float(data.null_losses[target]), 0.0, np.inf
+    for step in range(_MOST_STEPS + 1):
+        gap = float(gradient @ np.multiply(gradient, compliance, spare)) / 2
+        if gap <= 0.9 * data.goals(np.array(loss + penalty), target) or step == _MOST_STEPS:
+            break
+        energy = gradient @ np.multiply(gradient, inverse_diagonal, spare)
+        search *= energy / last_energy
+        search += spare
+        fitted, last_energy = columns.times(search[None])[0], energy
+        curvature = (fitted * columns.weights) @ fitted
+        length = energy / (curvature + search @ np.multiply(search, curvatures, spare))
+        w += np.multiply(search, length, spare)
+        residual -= length * fitted
+        weighted = residual * columns.weights
+        gradient = columns.transposed_times(weighted[None])[0]
+        gradient -= np.multiply(w, curvatures, spare)
+        loss, penalty = float(weighted @ residual) / 2, float(w @ spare) / 2
+    # Each step has left its rounding in the residual.
+    drift = columns.design.rounding * np.sqrt(2 * step * data.null_losses[target])
+    return loss, gap + drift * (np.sqrt(2 * loss) + drift)
 
 
 def _shifted_gradients(data: RidgeData, target: int, alphas: Floats, out: Floats) -> None:
     """Conjugate gradients at the least alpha. `out` must be zero, with a row for each alpha.
 
     In coordinates where Q = I, the residual at any larger alpha is that one's times a ratio, which
-    follows from the step lengths. So the other alphas cost no pass over X. A lone alpha is free to
-    take coordinates in which the diagonal is 1, and on text needs half the steps.
+    follows from the step lengths. So the other alphas cost no pass over X.
     """
-    columns, least = data.columns, alphas.min()
-    squares = 1 / (data.stiffness + (columns.norms**2 / least if len(alphas) == 1 else 0))
-    stretches, stiffness = np.sqrt(squares), data.stiffness * squares
-    curvatures, compliance = least * stiffness, 1 / stiffness
+    columns, stretches, least = data.columns, 1 / np.sqrt(data.stiffness), alphas.min()
     # In units of the target's size, the energies are far from overflow and underflow.
     unit = np.sqrt(data.null_losses[target])
     residual = data.pulls[target] * stretches / unit
@@ -54,13 +87,12 @@ def _shifted_gradients(data: RidgeData, target: int, alphas: Floats, out: Floats
     shifted, (objectives, ratios, changes) = _Shifted(residual, out), np.ones((3, len(alphas)))
     for _ in range(_MOST_STEPS + _STEPS_PER_ALPHA * len(alphas)):
         goals = np.maximum(data.tol * objectives, 16 * columns.design.rounding)
-        gaps = ratios * ratios * (residual @ (residual * compliance)) / (2 * alphas)
-        if not (is_open := gaps > 0.9 * goals).any():
+        if not (is_open := ratios * ratios * energy / (2 * alphas) > 0.9 * goals).any():
             break
         fitted = columns.times((search * stretches)[None])
         image = columns.transposed_times(fitted * columns.weights)[0]
         image *= stretches
-        image += curvatures * search
+        image += least * search
         length = energy / (search @ image)
         changes = 1 / (1 + length * (alphas - least + memory * (1 - changes)))
         objectives -= length * changes * ratios * ratios * energy / 2
