@@ -32,7 +32,9 @@ lint: .venv/installed
 	$(IN_VENV) cython-lint src/regcore/*.pyx src/regcore/*.pxd
 	.venv/bin/mypy
 
+# One of celer's dependencies has no wheel, and is built here without isolation.
 bench: .venv/installed
+	$(INSTALL) --upgrade setuptools
 	$(INSTALL) -Cbuild-dir=build/release '.[bench]'
 	.venv/bin/python -m bench.race $(RACE)
 

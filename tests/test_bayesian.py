@@ -178,6 +178,20 @@ def test_it_leaves_a_poor_maximum_unless_told_to_start_there():
     assert_same_model(rc.BayesianRidge(lambda_init=1).fit(X, y), stuck, X, 1e-6)
 
 
+def test_it_does_not_move_to_a_maximum_that_gives_up_the_small_columns():
+    n_higher = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((20, 6))
+        y = X.sum(axis=1) + rng.standard_normal(20)
+        X[:, 0] *= 1e3
+        theirs = linear_model.BayesianRidge(**TIGHT).fit(X, y)
+        shrunk = rc.BayesianRidge(compute_score=True, lambda_init=1e7).fit(X, y)
+        n_higher += shrunk.scores_[-1] > theirs.scores_[-1] + 0.1
+        assert_allclose(rc.BayesianRidge().fit(X, y).coef_, theirs.coef_, rtol=1e-5)
+    assert n_higher
+
+
 def test_it_does_not_move_to_the_maximum_that_centring_raises():
     X, y = factor_model(25, 30)
     X /= 10

@@ -200,3 +200,37 @@ def test_least_squares_alone_and_a_saturated_lasso():
     )
     means = rc.cross_validate(*regression(12, 80), [1, 1e-6], cv="loo").mean
     assert means[0] < means[1] == np.inf
+
+
+@each_storage
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.05])
+def test_rare_levels_are_not_carried_through_zero(store, l1_ratio):
+    rng = np.random.default_rng(0)
+    levels = np.r_[rng.integers(0, 10, 120), np.arange(10, 40)]
+    X, y = np.eye(40)[levels], rng.standard_normal(40)[levels] + 0.7 * rng.standard_normal(150)
+    result = rc.cross_validate(store(X), y, 8, cv="loo", penalty=L1L2(l1_ratio))
+    exact = brute_force(X, y, result.alphas, penalty=L1L2(l1_ratio))
+    assert_allclose(result.mean, exact.mean(axis=1), rtol=0.05)
+
+
+def test_a_scorer_that_copies_the_rows_still_gets_left_out_predictions():
+    X, y = regression(30, 5)
+
+    def scorer(model, X, y):
+        return -mean_absolute_error(y, model.predict(X.copy()))
+
+    options = {"cv": "loo", "penalty": "l2", "offset": np.cos(np.arange(30))}
+    named = rc.cross_validate(X, y, 4, scoring="neg_mean_absolute_error", **options)
+    assert_allclose(rc.cross_validate(X, y, 4, scoring=scorer, **options).scores, named.scores)
+
+
+@each_storage
+def test_equal_rows_of_wide_data_stay_with_the_row_gram(store):
+    X, y = regression(12, 16)
+    X = np.round(8 * X)
+    X[0], X[2] = X[1], (X[3] + X[4]) / 2
+    alphas = [1, 1e-8, 1e-13]
+    result = rc.cross_validate(store(X), y, alphas, cv="loo", penalty="l2", keep_predictions=True)
+    assert set(result.path.methods) == {"row_gram"}
+    for alpha, predictions in zip(alphas, result.predictions.T, strict=True):
+        assert_allclose(y - predictions, exact_residuals(X, y, alpha), rtol=1e-6)

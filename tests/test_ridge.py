@@ -289,3 +289,9 @@ def test_larger_problems_in_threads(shape, form):
     for fit in path:
         gradient = Z.T @ (Y - fit.predict(X)) / len(y) - fit.alpha * fit.coef.T
         assert (gradient**2).sum() / (2 * fit.alpha) < 1e-10 * fit.objective
+
+
+def test_a_tiny_alpha_on_wide_sparse_data_stays_with_conjugate_gradients():
+    X, y = sparse_regression(2500, 30_000, 20)
+    fit = rc.solve(X @ sparse.diags_array(1 / np.arange(1, 30_001) ** 0.25), y, 1e-9, penalty="l2")
+    assert (fit.method, fit.converged) == ("krylov", True)

@@ -59,7 +59,9 @@ class Axes:
             (found,) = form.map_modes(lambda modes: modes)
             self.row_modes = np.zeros((len(order), self.columns.n_rows))
             self.row_modes[:, found.rows] = found.modes.T[order]
-            self._row_coordinates = found.coordinates[0, order], found.coordinates[0, ~is_real]
+            unreached = found.residuals[:, 0] * self.columns.roots[found.rows]
+            lost = np.append(found.coordinates[0, ~is_real], unreached)
+            self._row_coordinates = found.coordinates[0, order], lost
         else:
             basis = spectrum.basis[order] / np.sqrt(spectrum.loss[order, None])
             if 0 < len(basis) < self.columns.size and flatness[0] < _WIDE_SPREAD * flatness[-1]:

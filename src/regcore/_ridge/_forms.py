@@ -1,6 +1,7 @@
 """The two forms of the ridge equations: one unknown for each feature, or one for each row."""
 
 import copy
+import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -156,6 +157,8 @@ class Dual:
         self._K = self._space.reduce_square(kernel)
         self._y = self._space.reduce(data.centred_targets[:, self._rows] * self._roots)
         self._unit = columns.design.rounding + EPSILON * np.sqrt(columns.size) / 16
+        # Orthonormal combinations of the rows that are zero in every column.
+        self._blind = np.empty((0, len(self._K)))
 
     def inverted(self, alpha: float | None, team: Team) -> "Dual | None":
         """With an inverse at one alpha, or if that is None at all. None if it is singular."""
@@ -165,6 +168,28 @@ class Dual:
         else:
             form.inverse = cholesky(self._K, np.ones(len(self._K)), alpha, team, self._size)
         return None if form.inverse is None else form
+
+    def without_dependent_rows(self) -> "Dual | None":
+        """With the spectrum's zeros made exact, if it has any and the data confirm them."""
+        spectrum, columns = self.inverse, self.data.columns
+        is_zero = spectrum.loss <= column_slack * spectrum.loss_error
+        if not 0 < is_zero.sum() < min(len(is_zero), _RESIDUAL_ENTRIES * 16 / columns.size):
+            return None
+        form, blind = copy.copy(self), spectrum.basis[is_zero]
+        parts = {name: getattr(spectrum, name)[~is_zero] for name in ("basis", "loss", "penalty")}
+        form.inverse = dataclasses.replace(spectrum, **parts)
+        images = columns.times(self._coefficients(blind))[:, self._rows] * self._roots
+        blind -= form.inverse.solve(self._space.reduce(images), slice(None), np.zeros(len(blind)))
+        slacks = column_slack * self._unit * columns.norms * self._compliance
+        if (np.abs(self._coefficients(blind)) > slacks).any():
+            return None
+        form._blind = blind
+        return form
+
+    def _mismatch(self, residuals: Floats, a: Floats, alphas: Floats) -> Floats:
+        """The dual point is alpha a, plus the part of the residual that no column can reach."""
+        mismatch: Floats = residuals - alphas[:, None] * a
+        return mismatch - mismatch @ self._blind.T @ self._blind if len(self._blind) else mismatch
 
     def solve(self, alphas: Floats, targets: Any) -> Answers:
         data, errors = self.data, self.inverse.errors(alphas)
@@ -210,7 +235,7 @@ class Dual:
         alphas: Floats,
         targets: Any,
     ) -> Answers:
-        losses, mismatch = row_dots(residuals, residuals) / 2, residuals - alphas[:, None] * a
+        losses, mismatch = row_dots(residuals, residuals) / 2, self._mismatch(residuals, a, alphas)
         objectives = losses + np.maximum(penalties, 0)
         gaps = row_dots(mismatch, mismatch) / 2 + self.data.allowance(
             w, alphas, targets, objectives
@@ -223,7 +248,7 @@ class Dual:
             residuals = self._residuals(w, targets)
             w[:, self._free] += self._free_part(residuals)
             residuals = self._space.reduce(residuals)
-            mismatch = residuals - alphas[:, None] * a
+            mismatch = self._mismatch(residuals, a, alphas)
             sizes = row_dots(mismatch, mismatch)
             noise = (4 * self._unit) ** 2 * self.data.null_losses[targets]
             if turn == _MOST_REFINEMENTS or ((sizes <= noise) | (sizes > last_sizes / 16)).all():
@@ -235,8 +260,12 @@ class Dual:
         return self._judge(w, a, residuals, penalties, alphas, targets)
 
     def map_modes(self, function: Callable[[Modes], _Result]) -> list[_Result]:
-        """As in `Primal`, for the rows of nonzero weight, which least squares all fits."""
+        """As in `Primal`, for the rows of nonzero weight."""
         modes = (self._space.expand(self.inverse.basis) / self._roots).T
-        coordinates, n_rows = self._y @ self.inverse.basis.T, len(self._rows)
-        residuals = np.zeros((n_rows, len(coordinates)))
-        return [function(Modes(self._rows, modes, coordinates, residuals, np.zeros(n_rows), 0))]
+        coordinates, blind = self._y @ self.inverse.basis.T, self._space.expand(self._blind).T
+        # Least squares fits each row that has no part in a dependence.
+        is_fitted = row_dots(blind, blind) < (column_slack * self.inverse.errors(np.zeros(1))) ** 2
+        blind[is_fitted] = 0
+        residuals = blind @ (self._blind @ self._y.T) / self._roots[:, None]
+        room = row_dots(blind, blind)
+        return [function(Modes(self._rows, modes, coordinates, residuals, room, 0))]

@@ -9,6 +9,10 @@ from regcore._validation import Floats
 _BATCH = 32
 # After this many steps, and so many more for each alpha, a preconditioner is likely to do better.
 _MOST_STEPS, _STEPS_PER_ALPHA = 150, 10
+# The general solver has no better one for a lone alpha on wide data.
+_MOST_WIDE_STEPS = 2000
+# A column counts toward the mean eigenvalue for at most this many times the nth largest.
+_OUTSIZE = 100
 
 
 def solve_by_krylov(data: RidgeData, alphas: Floats) -> Answers:
@@ -45,16 +49,23 @@ def _preconditioned_gradients(
 ) -> tuple[float, float]:
     """Conjugate gradients from w = 0, in place. Returns the loss and the gap.
 
-    A lone alpha is free to divide by the diagonal, which on text halves the steps.
+    A lone alpha is free to divide by the diagonal, which on text halves the steps. On wide data
+    that would stir up the null space, which only alpha holds down, so columns below twice the mean
+    eigenvalue of the rest are treated alike.
     """
     columns, curvatures = data.columns, alpha * data.stiffness
-    inverse_diagonal, compliance = 1 / (columns.norms**2 + curvatures), 1 / curvatures
+    sizes, n_spare = columns.norms**2 / data.stiffness, columns.size - columns.n_rows
+    if n_spare > 0:
+        ordinary = np.minimum(sizes, _OUTSIZE * np.partition(sizes, n_spare)[n_spare])
+        sizes = np.maximum(sizes, 2 * ordinary.sum() / columns.n_rows)
+    inverse_diagonal, compliance = 1 / ((sizes + alpha) * data.stiffness), 1 / curvatures
+    most_steps = _MOST_WIDE_STEPS if n_spare > 0 else _MOST_STEPS
     residual, gradient = data.centred_targets[target].copy(), data.pulls[target]
     search, spare = np.zeros((2, len(w)))
     loss, penalty, last_energy = float(data.null_losses[target]), 0.0, np.inf
-    for step in range(_MOST_STEPS + 1):
+    for step in range(most_steps + 1):
         gap = float(gradient @ np.multiply(gradient, compliance, spare)) / 2
-        if gap <= 0.9 * data.goals(np.array(loss + penalty), target) or step == _MOST_STEPS:
+        if gap <= 0.9 * data.goals(np.array(loss + penalty), target) or step == most_steps:
             break
         energy = gradient @ np.multiply(gradient, inverse_diagonal, spare)
         search *= energy / last_energy

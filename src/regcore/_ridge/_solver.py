@@ -103,6 +103,11 @@ class Decomposition:
         return team.map(lambda item: function(item, Team(1, team)), items, n_rows**3 / 60)
 
     @Lazy
+    def _by_independent_rows(self) -> Dual | None:
+        form = self._by_gram.get(None) or Dual(self.data).inverted(None, self.data.columns.team)
+        return form.without_dependent_rows() if isinstance(form, Dual) else None
+
+    @Lazy
     def _by_rank(self) -> Primal:
         return Primal(self.data, exact_spectrum(self.data), Kernel.QR)
 
@@ -116,6 +121,11 @@ class Decomposition:
                 is_left &= ~suits
                 if suits.any():
                     yield form, np.flatnonzero(suits)
+        if is_left.any() and self._is_wide and (form := self._by_independent_rows):
+            suits = is_left & (form.inverse.errors(alphas) <= most_error)
+            is_left &= ~suits
+            if suits.any():
+                yield form, np.flatnonzero(suits)
         if is_left.any():
             yield self._by_rank, np.flatnonzero(is_left)
 

@@ -35,9 +35,9 @@ class BayesianRidge(LinearRegressor):
     hyperpriors. `coef_` is then that of `Ridge(lambda_ / alpha_)`. A row of weight s counts as s
     rows. One decomposition of X serves the whole search.
 
-    The evidence may have several maxima. The fit takes the highest, with one exception: if X can
-    fit y exactly, centring raises a false maximum where the noise vanishes. Then, of the maxima
-    at least as high as the one uphill of its start, it takes the highest without that effect.
+    The evidence may have several maxima. The fit takes the one uphill of its start, or a higher one
+    that shrinks less; but it does not move to the false one that centring raises, where the noise
+    vanishes, if X can fit y exactly.
 
     Args:
         max_iter: The most Newton steps toward a maximum. A few are enough.

@@ -144,12 +144,14 @@ class Evidence:
         return Peak(positions, "max_iter")
 
     def highest(self, peaks: list[Peak], first: int, fit_intercept: bool) -> Peak:
-        """The highest peak, but for an artefact of centring; never one below peaks[first].
+        """The highest of peaks[first] and those that shrink less, but for an artefact of centring.
+
+        A higher peak that shrinks more has given up the columns of small scale, and predicts worse.
 
         Centring leaves y no noise along the constant, which the evidence rewards by log(a) / 2. If
         X can fit all the rest exactly, that alone raises a peak where the noise vanishes.
         """
-        positions = np.array([peak.positions[-1] for peak in peaks])
+        positions = np.array([peak.positions[-1] for peak in peaks[: first + 1]])
         scores = self.scores(positions)
         if fit_intercept and not self.unexplained:
             earned = scores - self.log_noise_precisions(positions) / 2

@@ -87,7 +87,8 @@ def fill_gaps(
         if is_exact:
             other.decompose(own, needs_spectrum=False)
         predictions = HeldOut(problem, fold.test).predict(other.solve(own))
-        residuals[fold.test] = problem.y[fold.test, None] - predictions
+        found, known = problem.y[fold.test, None] - predictions, residuals[fold.test]
+        residuals[fold.test] = np.where(np.isnan(known), found, known)
 
     run.team.map(refit, range(n_folds), n_folds * problem.X.size)
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from regcore._columns import Columns
 from regcore._validation import Floats
 from regcore.selection._basis import FaceBasis
+from regcore.selection._doubts import dominant_squares, mark_doubtful
 from regcore.solvers._faces import Face, RowSystem, find_faces
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions
@@ -55,11 +56,15 @@ def approximate_residuals(run: Run, alphas: Floats, solutions: Solutions) -> Flo
                 w = coefs[own][cases][:, columns.features].toarray() * columns.scales
                 some, out = [faces[own][i] for i in cases], residuals[:, :, target]
                 flags = problem.fit_intercept, any(face.curvatures.any() for face in some)
-                stretch = _Stretch(columns, design.centred_target, *flags, cases)
+                leverages = np.zeros(problem.n_rows)
+                stretch = _Stretch(columns, design.centred_target, *flags, cases, leverages)
                 if columns is thin:
                     stretch.by_features(gram, some, w, out)
                 else:
                     stretch.by_rows(alphas[cases], some, w, out)
+                squares = dominant_squares(columns, leverages)
+                for case, face in zip(cases if squares.nnz else (), some, strict=False):
+                    mark_doubtful(columns, squares, face, out[:, case])
     return residuals
 
 
@@ -71,8 +76,8 @@ def _columns_of(run: Run, coefs: Any) -> Columns:
 class _Stretch:
     """Some points of one target's path, whose left-out residuals go to out[:, cases].
 
-    Leaving out a row multiplies alpha by `shrinkage`, relative to the rows that remain. The fit is
-    moved along its face to that alpha first.
+    `leverages` gathers each row's greatest. Leaving out a row multiplies alpha by `shrinkage`,
+    relative to the rows that remain. The fit is moved along its face to that alpha first.
     """
 
     columns: Columns
@@ -80,6 +85,7 @@ class _Stretch:
     fit_intercept: bool
     is_curved: bool
     cases: NDArray[Any]
+    leverages: Floats
 
     @property
     def shrinkage(self) -> float:
@@ -94,6 +100,7 @@ class _Stretch:
             root, push = system.move_to(eased, shrinkage * alpha)
             residual += self.centred_target - (1 / shrinkage - 1) * (root @ push @ root) / roots
             rooms = np.einsum("ij,ij->j", root, root)[:, None]
+            np.maximum(self.leverages, 1 - rooms[:, 0], out=self.leverages)
             mean_room = np.mean(rooms[columns.weights > 0], axis=0)
             out[:, [case]] = _divide(residual[:, None], rooms, mean_room)
 
@@ -143,6 +150,7 @@ class _Stretch:
             rooms = np.square(products[:, : len(shares)]) @ shares
             rooms *= -weights
             rooms += 1 - weights * self.fit_intercept
+            self.leverages[rows] = np.maximum(self.leverages[rows], 1 - rooms.min(axis=1))
             out[rows, cases] = _divide(self.centred_target[rows, None] - fitted, rooms, mean_rooms)
 
         self.columns.map_rows(visit, np.concatenate([*directions, w[run]]))

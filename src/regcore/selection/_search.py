@@ -122,9 +122,8 @@ class Search:
                 alphas = track.alphas * (whole.total_weight / problem.total_weight) ** self.summed
                 solutions = run.solve(alphas[:, None])
                 refitted = refit(run, solutions) if any(self.shares) else solutions
-                if (records := blend(solutions, refitted, max(self.shares)).records)[
-                    "status"
-                ].any():
+                records = blend(solutions, refitted, max(self.shares)).records
+                if records["status"].any():
                     track.short.append(records)
                 guess, labels = [], track.alphas * whole.total_weight**self.summed
                 for scores, share in zip(track.scores, self.shares, strict=True):

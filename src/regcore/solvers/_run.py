@@ -8,7 +8,7 @@ import numpy as np
 
 from regcore._engine import Solver
 from regcore._local import LocalDesign
-from regcore._ridge import LARGEST_CHOSEN, Decomposition, is_direct
+from regcore._ridge import LARGEST_CHOSEN, Decomposition, RidgeData, is_direct
 from regcore._team import Team
 from regcore._validation import Floats, Indices
 from regcore.solvers._problem import Problem
@@ -164,7 +164,7 @@ class Run:
             self.decomposition = Decomposition(data, alphas, needs_spectrum, leaves_out)
         return self.decomposition
 
-    def _ridge_data(self) -> Any:
+    def _ridge_data(self) -> RidgeData:
         # That takes the design from the engine.
         self._solver, self._is_fresh = None, False
         return ridge_data(self.problem, self.design, self.team)

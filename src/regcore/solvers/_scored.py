@@ -35,9 +35,13 @@ class Scored(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return intercepts.reshape(self.predictions.shape[1:])[()]
 
     def predict(self, X: Any) -> Any:
-        if X is self.rows:
+        if X is self.rows or _are_equal(X := read_matrix(X)[0], read_matrix(self.rows)[0]):
             return self.predictions.copy()
-        return multiply(read_matrix(X)[0], self.coef_) + self.intercept_
+        return multiply(X, self.coef_) + self.intercept_
+
+
+def _are_equal(left: Any, right: Any) -> bool:
+    return left.shape == right.shape and not (left != right).sum()
 
 
 def apply_scorer(
