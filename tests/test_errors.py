@@ -39,7 +39,7 @@ CASES = [
     ({"X": X[:, :0]}, "X has 0 feature"),
     ({"X": X[:0], "y": y[:0]}, "X has 0 sample"),
     ({"X": pd.DataFrame({"a": y, "town": list("abcdef")})}, "X column 'town'"),
-    ({"X": pd.DataFrame({"a": y, "kind": pd.Categorical(range(6))})}, "X column 'kind'"),
+    ({"X": pd.DataFrame({"a": y, "kind": list("aabbcc")})}, "'kind'.* make it categorical"),
     ({"X": pd.DataFrame({"a": pd.array([1, 2, 3, 4, 5, None])})}, "X column 'a' contains NaN"),
     ({"X": pl.DataFrame({"a": y, "town": list("abcdef")})}, "X column 'town'"),
     ({"X": pl.DataFrame({"a": [1, 2, 3, 4, 5, None]})}, "X column 'a' contains NaN"),

@@ -106,12 +106,12 @@ def test_least_norm_on_data_too_large_to_decompose():
 
 
 def test_least_norm_where_iteration_fails(monkeypatch):
-    monkeypatch.setattr("regcore.solvers._run.is_direct", lambda *_: False)
-    monkeypatch.setattr("regcore.solvers._run._MOST_LSMR_STEPS", 50)
+    monkeypatch.setattr("regcore.solvers._squared.is_direct", lambda *_: False)
+    monkeypatch.setattr("regcore.solvers._squared._MOST_LSMR_STEPS", 50)
     half, y = sparse_regression(200, 60, 3)
     X = sparse.hstack([half * np.logspace(-2, 2, 60)] * 2)
     assert_allclose(*rc.solve(X, y, 0).coef.reshape(2, -1), rtol=1e-6)
-    monkeypatch.setattr("regcore.solvers._run.LARGEST_CHOSEN", 100)
+    monkeypatch.setattr("regcore.solvers._squared.LARGEST_CHOSEN", 100)
     with pytest.warns(ConvergenceWarning, match="may not be that of least norm"):
         rc.solve(X, y, 0)
 
@@ -124,7 +124,7 @@ def test_the_gaps_of_conjugate_gradients(monkeypatch, alphas, shape, scale):
     options = keywords(["sample_weight", "standardize"], *X.shape) | {"penalty": "l2"}
     options["penalty_factor"], Y = 1 + np.arange(shape[1]) % 3, scale * np.c_[y, y[::-1]]
     exact = rc.path(X.toarray(), Y, alphas, **options)
-    monkeypatch.setattr("regcore.solvers._run.is_direct", lambda *_: False)
+    monkeypatch.setattr("regcore.solvers._squared.is_direct", lambda *_: False)
     path = rc.path(X, Y, alphas, **options)
     assert set(path.methods) == {"krylov"}
     errors = np.average((Y[:, None] - path.predict(X)) ** 2, 0, options["sample_weight"])
@@ -133,7 +133,7 @@ def test_the_gaps_of_conjugate_gradients(monkeypatch, alphas, shape, scale):
 
 
 def test_the_engine_finishes_what_conjugate_gradients_do_not(monkeypatch):
-    monkeypatch.setattr("regcore.solvers._run.is_direct", lambda *_: False)
+    monkeypatch.setattr("regcore.solvers._squared.is_direct", lambda *_: False)
     monkeypatch.setattr("regcore._ridge._krylov._MOST_STEPS", -25)
     X, y = sparse_regression(200, 60, 3)
     Y, alphas = np.column_stack([y, np.ones(200)]), [1e3, 0.01, 1e-4]

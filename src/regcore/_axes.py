@@ -10,7 +10,7 @@ from regcore._matrix import check_memory
 from regcore._ridge import stiffness_axes
 from regcore._threads import cuts, lend_to_lapack, shared_product
 from regcore._validation import Floats
-from regcore.solvers._run import Run
+from regcore.solvers._squared import SquaredRun
 
 # An eigenvalue within this many of its errors of zero is zero.
 _ERRORS_IN_ZERO = 64
@@ -40,7 +40,7 @@ class Axes:
             the weights: (directions, rows). None if the directions were found among the features.
     """
 
-    def __init__(self, run: Run, least_alpha: float) -> None:
+    def __init__(self, run: SquaredRun, least_alpha: float) -> None:
         """Wide data may lose eigenvalues that are too small to matter at `least_alpha`."""
         run.problem.check_faint_features(run.design, least_alpha)
         self._floor = _floor(run, least_alpha)
@@ -176,14 +176,14 @@ class Axes:
             basis[:, order] = (basis * roots)[:, order] @ span @ span.T / roots[order]
 
 
-def _floor(run: Run, least_alpha: float) -> float:
+def _floor(run: SquaredRun, least_alpha: float) -> float:
     """The least alpha at which the decomposition must be accurate.
 
     At 0 it reveals the rank. That is cheap for tall data, but makes wide data dense as soon as two
     rows are equal, so there it is enough that no column be lost in the rounding of the others.
     """
     problem, squares = run.problem, run.design.norms**2
-    factors = np.ones(len(squares)) if problem.factors is None else problem.factors
+    factors = problem.penalty_factors()
     is_penalised = (squares > 0) & (factors > 0) & (factors < np.inf)
     n_dimensions = problem.n_counted_rows - problem.fit_intercept
     if problem.matrix is not None or is_penalised.sum() <= n_dimensions:

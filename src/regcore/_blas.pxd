@@ -13,6 +13,10 @@ cdef struct Tile:
     bint row_major
 
 
+cdef inline Tile transposed(Tile a) noexcept nogil:
+    return Tile(a.data, a.ld, a.n_columns, a.n_rows, not a.row_major)
+
+
 cdef inline void add_cross_product(
     double scale, Tile a, Tile b, double* out, int ld
 ) noexcept nogil:

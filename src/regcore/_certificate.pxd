@@ -8,6 +8,9 @@ cdef struct Certificate:
     # The duality gap as computed, and an allowance for the rounding in it.
     double gap
     double rounding
+    # The dual point over the residual, and the penalty's share of the gap.
+    double theta
+    double penalty_gap
     # The gap that counts as converged.
     double target
     # Whether the held coordinates meet the optimality conditions to rounding.
@@ -26,4 +29,5 @@ cdef class Certifier(Owner):
 
     cdef int certify(self, double most_theta, Certificate* out) except -1 nogil
     cdef double floor(self) noexcept nogil
-    cdef double gap_at(self, double theta, double penalty_value) noexcept nogil
+    cdef double target_for(self, double objective) noexcept nogil
+    cdef void consider(self, double theta, double penalty_value, Certificate* out) noexcept nogil

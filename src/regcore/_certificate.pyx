@@ -12,7 +12,7 @@ from regcore._memory cimport reserve
 cdef class Certifier(Owner):
     """Takes theta times the residual as the dual point. With v the gradient there (theta = 1),
 
-        gap = [the loss's Fenchel gap at theta] + [g(w) + g*(theta v) - theta w.v].
+        gap = [(1 - theta)^2 loss] + [g(w) + g*(theta v) - theta w.v].
 
     Both brackets are non-negative, and features outside the working set add nothing once theta is
     small enough to leave them at rest.
@@ -47,24 +47,32 @@ cdef class Certifier(Owner):
         cdef double value = self.penalty.value(size, features, w)
         cdef double theta = min(most_theta, self.penalty.dual_scale(size, features, w, dual))
         out.objective = loss + value
-        out.gap = min(self.gap_at(theta, value), out.objective)
+        out.gap, out.theta, out.penalty_gap = out.objective, 0, value
+        self.consider(theta, value, out)
         if theta < most_theta:
-            out.gap = min(self.gap_at(most_theta, value), out.gap)
+            self.consider(most_theta, value, out)
         out.gap = max(out.gap, 0)
         # Rounding in the updates, the penalty, the linear predictor and the intercept.
         error = unit * self.design.held.length(w)
         out.rounding = (unit * (spread * spread + 8 * value) + error * (residual + 64 * error)
                         + self.design.intercept_error(w) ** 2)
-        out.target = max(self.tol * out.objective, self.floor())
+        out.target = self.target_for(out.objective)
         return 0
+
+    cdef double target_for(self, double objective) noexcept nogil:
+        return max(self.tol * objective, self.floor())
 
     cdef double floor(self) noexcept nogil:
         """A gap this small is converged whatever the objective, which may be 0."""
         return 16 * self.design.rounding * max(self.design.null_loss, self.loss_at_rest)
 
-    cdef double gap_at(self, double theta, double penalty_value) noexcept nogil:
+    cdef void consider(self, double theta, double penalty_value, Certificate* out) noexcept nogil:
+        """Take this theta if its gap is the least so far."""
         cdef int size = self.design.held.size
         cdef const double* v = self.dual.data
-        return self.design.loss.shrinkage_gap(max(self.design.held.loss, 0), theta) + (
+        cdef double share = (
             penalty_value + self.penalty.conjugate(size, self.design.held.features, v, theta)
             - theta * simd.dot(size, self.design.held.w, v))
+        cdef double gap = (1 - theta) * (1 - theta) * max(self.design.held.loss, 0) + share
+        if gap <= out.gap:
+            out.gap, out.theta, out.penalty_gap = gap, theta, share

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from regcore._local import LocalDesign
-from regcore._loss import SquaredLoss
 from regcore._matrix import Matrix, compressed_parts
 from regcore._prediction import FEWEST_IN_PANELS, SparseMultiplier
 from regcore._products import add_outer_square, weigh_and_mirror
@@ -84,10 +83,25 @@ class Columns(ABC):
         product *= self._gains
         return product
 
+    def shifts(self, w: _Array) -> _Array:
+        """What centring takes from each predictor; in extended precision if that could cancel."""
+        cancels = (np.abs(self.centres) > 1e3 * self.norms * self.scales).any()
+        shifts: _Array = w @ (
+            self.centres.astype(np.longdouble if cancels else w.dtype) / self.scales
+        )
+        return shifts
+
     def dense(self, positions: _Array) -> Floats:
         """Some columns of Z times the root weights, as rows."""
         columns: Floats = self._centred(positions).T * self._gains[positions, None]
         return columns * self.roots
+
+    @abstractmethod
+    def counted_rows(self, factors: Floats) -> tuple[Any, Floats]:
+        """A copy of the rows of nonzero weight, as an array or CSR matrix; and some shifts.
+
+        They are (x - shift) / scale * factor: centred, if that does not fill them in.
+        """
 
     @abstractmethod
     def _cost(self, n_vectors: int) -> float: ...
@@ -138,6 +152,13 @@ class _DenseColumns(Columns):
         if self._is_shifted:
             return np.subtract(tile, self.centres[positions], dtype=dtype)
         return tile.astype(dtype, copy=False)
+
+    def counted_rows(self, factors: Floats) -> tuple[Any, Floats]:
+        X = self._X if self.weights.all() else self._X[self.weights > 0]
+        X = X if self.size == X.shape[1] else X[:, self.features]
+        rows = np.subtract(X, self.centres, order="C")
+        rows *= self._gains * factors
+        return rows, self.centres
 
     def _cost(self, n_vectors: int) -> float:
         return product_cost(self.n_rows, self.size, n_vectors)
@@ -237,6 +258,12 @@ class _SparseColumns(Columns):
             return np.asarray((r @ self._by_rows - r.sum(1)[:, None] * self._lags) * self._gains)
         return self._singly(self.design.transposed_times, r)
 
+    def counted_rows(self, factors: Floats) -> tuple[Any, Floats]:
+        rows = self._stored[0].tocsr()
+        if ((gains := self._gains * factors) != 1).any():
+            rows.data *= gains[rows.indices]
+        return rows if self.weights.all() else rows[self.weights > 0], self.centres - self._lags
+
     def _singly(self, kernel: Callable[[Indices, Floats], Floats], vectors: Floats) -> Floats:
         products = [kernel(self.features, each) for each in np.ascontiguousarray(vectors)]
         return products[0][None] if len(products) == 1 else np.array(products)
@@ -271,6 +298,6 @@ class _SparseColumns(Columns):
         values, features, starts = compressed_parts(self._by_rows)
         parts = values * gains[features], features, starts
         transpose = SparseDesign(
-            self.size, *parts, np.zeros(self.size), None, SquaredLoss(), self.team, False, False
+            self.size, *parts, np.zeros(self.size), None, self.team, False, False
         )
         return self.size * transpose.gram_of(np.arange(self.n_rows, dtype=np.intc))

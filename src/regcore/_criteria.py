@@ -1,4 +1,4 @@
-"""Information criteria for squared loss, from the residuals and the degrees of freedom."""
+"""Information criteria, from the mean loss and the degrees of freedom."""
 
 from typing import TYPE_CHECKING
 
@@ -24,27 +24,34 @@ def criterion(
             f"criteria need more than one observation, and n is {n:g}. It is the sum of the "
             "weights, unless you pass n"
         )
+    loss, width = path.loss, path.intercepts.size // path.losses.size
+    if loss._is_classifier and loss._dispersion is None:
+        raise ValueError(f"criteria need a likelihood, and {loss} has none: use cross_validate")
     gamma = check_number("gamma", gamma, most=1)
     # Below rounding, one perfect fit is as good as another.
     floors = np.maximum(1e-14 * path.losses.max(axis=0), np.finfo(np.float64).tiny)
     mean_squares, df = 2 * np.maximum(path.losses, floors), path.df
-    n_parameters = df + path.fit_intercept
+    n_parameters = df + path.fit_intercept * max(1, width - 1)
+    is_estimated = noise_variance is None and loss._dispersion is None
+    n_values = n * max(1, width - 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         if name == "gcv":
-            scores = mean_squares / (1 - n_parameters / n) ** 2
+            scores = mean_squares / (1 - n_parameters / n_values) ** 2
+        elif noise_variance is None and not is_estimated:
+            scores = n * mean_squares
         elif noise_variance is None:
             scores = n * (np.log(2 * np.pi * mean_squares) + 1)
         elif variance := check_number("noise_variance", noise_variance):
             scores = n * (np.log(2 * np.pi * variance) + mean_squares / variance)
         else:
             raise ValueError("noise_variance must be positive, not 0")
-    if name == "gcv" or noise_variance is None:
+    if name == "gcv" or is_estimated:
         # With no residual degrees of freedom, the residuals say nothing of the noise.
-        scores[n_parameters >= n * (1 - 1e-12)] = np.inf
+        scores[n_parameters >= n_values * (1 - 1e-12)] = np.inf
     if name != "gcv":
-        scores += (n_parameters + (noise_variance is None)) * (2 if name == "aic" else np.log(n))
+        scores += (n_parameters + is_estimated) * (2 if name == "aic" else np.log(n))
     if name == "ebic":
-        p = path.n_features
+        p = path.n_features * width
         scores += 2 * gamma * (gammaln(p + 1) - gammaln(df + 1) - gammaln(p - df + 1))
     totals: Floats = scores.reshape(len(path), -1).sum(axis=1)
     return totals

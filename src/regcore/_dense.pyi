@@ -3,7 +3,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from regcore._local import LocalDesign
-from regcore._loss import Loss
 from regcore._team import Team
 from regcore._validation import Floats
 
@@ -13,7 +12,6 @@ class DenseDesign(LocalDesign):
         X: NDArray[Any],
         y: Floats,
         weights: Floats | None,
-        loss: Loss,
         team: Team,
         fit_intercept: bool,
         standardize: bool,

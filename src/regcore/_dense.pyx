@@ -2,13 +2,15 @@
 
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
-from libc.math cimport sqrt
+from libc.limits cimport INT_MAX
+from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from regcore._blas cimport Tile
 from regcore._bytes cimport ByteCopy
 from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport Block, Drift, Enclosure, Matrix, Moments, simd
+from regcore._local cimport View, add_weighted
 from regcore._memory cimport Scratch, padded, reserve
 from regcore._strided cimport view_matrix
 from regcore._team cimport share
@@ -26,11 +28,13 @@ cdef enum:
 
 cdef struct Job:
     void* design
+    const double* weights
     const double* vector
     double* out
     int first
     const int* features
     Moments sums
+    bint skips_rows
     int n_parts
 
 
@@ -48,6 +52,7 @@ cdef class DenseDesign(TiledDesign):
     cdef ByteCopy byte_copy
     cdef double scans_done
     cdef double* sums
+    cdef Scratch by_feature
     # Held columns, side by side. `packed` turns false for good once they outgrow the limit.
     cdef bint packed
     cdef double* pack
@@ -56,12 +61,12 @@ cdef class DenseDesign(TiledDesign):
     cdef Scratch window
     cdef int window_first, window_size, window_capacity
 
-    def __init__(self, X, y, weights, loss, team, bint fit_intercept, bint standardize,
+    def __init__(self, X, y, weights, team, bint fit_intercept, bint standardize,
                  moments=None, DenseDesign whole=None):
         self.X = view_matrix(X, &self.buffer)
         cdef int n = self.buffer.shape[0], p = self.buffer.shape[1]
         cdef Py_ssize_t item = self.buffer.itemsize
-        TiledDesign.__init__(self, n, p, loss, team, fit_intercept, standardize)
+        TiledDesign.__init__(self, n, p, team, fit_intercept, standardize)
         self.start(y, weights)
         self.byte_copy = ByteCopy()
         self.packed, self.pack_ld = True, padded(n)
@@ -89,7 +94,7 @@ cdef class DenseDesign(TiledDesign):
             self.centre[j] = ((<const float*>self.X.data)[index] if self.X.single
                               else (<const double*>self.X.data)[index])
         with nogil:
-            self.add_moments(self.residual, p, NULL, out)
+            self.add_moments(self.weights, self.residual, p, NULL, out)
         cdef double shift, residual_sum = 0
         for j in range(self.n_rows):
             residual_sum += self.residual[j]
@@ -120,13 +125,17 @@ cdef class DenseDesign(TiledDesign):
         self.sums = self.doubles(2 * <size_t>p)
         return self.follow(NULL)
 
-    cdef int add_moments(self, const double* vector, int count, const int* features,
-                         Moments out) except -1 nogil:
+    cdef int add_moments(self, const double* weights, const double* vector, int count,
+                         const int* features, Moments out) except -1 nogil:
         """Sum over all rows, for the listed features; for all features if X is row-major."""
         cdef int p = self.n_features, part
         cdef size_t length = <size_t>p * (4 if out.sum else 1)
         cdef Job job
         job.design, job.vector, job.features, job.sums = <void*>self, vector, features, out
+        job.weights = weights
+        # The first pass must read every row, to find any that is not finite.
+        job.skips_rows = (self.X.row_major and out.sum and weights != self.weights and p >= 64
+                          and 2 * count_idle(self.n_rows, weights) > self.n_rows)
         if not self.X.row_major:
             return self.team.run(columns_task, &job, count, stream_cost(2.0 * count * self.n_rows))
         cdef double cost = stream_cost(2.0 * p * self.n_rows)
@@ -152,7 +161,7 @@ cdef class DenseDesign(TiledDesign):
             self.reserve_tiles()
             return self.team.run(gather_task, &job, count, gather_cost(4 * entries))
         memset(self.sums, 0, self.n_features * sizeof(double))
-        self.add_moments(vector, count, features, Moments(self.sums, NULL, NULL, NULL))
+        self.add_moments(vector, vector, count, features, Moments(self.sums, NULL, NULL, NULL))
         for k in range(count):
             self.sums[features[k]] *= self.gain[features[k]]
         return 0
@@ -249,21 +258,39 @@ cdef class DenseDesign(TiledDesign):
     cdef void fill(self, Block block, const double* root, double* out) noexcept nogil:
         simd.pack(&self.X, block, self.centre, self.gain, root, out, block.n_rows, False)
 
-    cdef Tile tile(self, Block slots, bint weighted, double* buffer) noexcept nogil:
+    cdef Tile tile(self, Block slots, const double* root, double* buffer) noexcept nogil:
         cdef int i, k, ld = slots.n_columns if self.X.row_major else slots.n_rows
+        cdef Tile tile = Tile(buffer, ld, slots.n_rows, slots.n_columns, self.X.row_major)
         cdef const double* source
+        cdef bint has_gaps = root and 4 * count_idle(slots.n_rows, root + slots.row) > slots.n_rows
+        if has_gaps and self.tiles_by_rows():
+            return self.counted_rows(self.features_of(slots), root, buffer)
         if not self.packed:
-            simd.pack(&self.X, self.features_of(slots), self.centre, self.gain,
-                      self.root if weighted else NULL, buffer, ld, self.X.row_major)
-            return Tile(buffer, ld, slots.n_rows, slots.n_columns, self.X.row_major)
-        if not weighted:
+            simd.pack(&self.X, self.features_of(slots), self.centre, self.gain, root, buffer, ld,
+                      self.X.row_major)
+        elif not root:
             return Tile(self.column(slots.first) + slots.row, self.pack_ld, slots.n_rows,
                         slots.n_columns, False)
-        for k in range(slots.n_columns):
-            source = self.column(slots.first + k) + slots.row
-            for i in range(slots.n_rows):
-                buffer[k * slots.n_rows + i] = source[i] * self.root[slots.row + i]
-        return Tile(buffer, slots.n_rows, slots.n_rows, slots.n_columns, False)
+        else:
+            tile.ld, tile.row_major = slots.n_rows, False
+            for k in range(slots.n_columns):
+                source = self.column(slots.first + k) + slots.row
+                for i in range(slots.n_rows):
+                    buffer[k * slots.n_rows + i] = source[i] * root[slots.row + i]
+        return without_idle_rows(tile, root + slots.row) if has_gaps else tile
+
+    cdef Tile counted_rows(self, Block block, const double* root, double* buffer) noexcept nogil:
+        cdef int i, first = block.row, stop = first + block.n_rows, ld = block.n_columns, count = 0
+        for i in range(first, stop):
+            if root[i]:
+                block.row, block.n_rows = i, 1
+                simd.pack(&self.X, block, self.centre, self.gain, root, buffer + count * ld, ld,
+                          True)
+                count += 1
+        return Tile(buffer, ld, count, ld, True)
+
+    cdef bint tiles_by_rows(self) noexcept nogil:
+        return self.X.row_major and not self.packed
 
     cdef Block features_of(self, Block slots) noexcept nogil:
         """The features in a run of slots: as a run too if they form one, which reads faster."""
@@ -296,29 +323,53 @@ cdef class DenseDesign(TiledDesign):
         return simd.dot(self.n_rows, self.column(slot), self.residual)
 
     cdef void column_move(self, int slot, double step) noexcept nogil:
-        cdef const double* column = self.column(slot)
-        cdef int i
         if self.uniform:
-            simd.axpy(self.n_rows, -step * self.weights[0], column, self.residual)
+            simd.axpy(self.n_rows, -step * self.weights[0], self.column(slot), self.residual)
         else:
-            for i in range(self.n_rows):
-                self.residual[i] -= step * self.weights[i] * column[i]
+            add_weighted(self.view(slot), -step, self.weights, NULL, self.residual)
+
+    cdef View view(self, int slot) noexcept nogil:
+        return View(NULL, self.column(slot), self.n_rows, 1)
+
+    cdef int weighted_sums(self, const double* weights, int first, double* sums,
+                           double* squares) except -1 nogil:
+        cdef int j, slot, count = self.held.size - first
+        cdef size_t p = self.n_features
+        cdef Job job
+        if self.packed:
+            job.design, job.vector, job.first = <void*>self, weights, first
+            job.sums = Moments(NULL, sums, squares, NULL)
+            return self.team.run(weigh_task, &job, count, stream_cost(2.0 * count * self.n_rows))
+        memset(self.sums, 0, 4 * p * sizeof(double))
+        cdef Moments out = Moments(self.sums, self.sums + p, self.sums + 2 * p, self.sums + 3 * p)
+        self.add_moments(weights, weights, count, self.held.features + first, out)
+        for slot in range(first, self.held.size):
+            j = self.held.features[slot]
+            sums[slot] = self.gain[j] * out.sum[j]
+            squares[slot] = self.gain[j] * self.gain[j] * out.squares[j]
+        return 0
 
     cdef double pass_cost(self) noexcept nogil:
-        return stream_cost(<double>self.n_rows * self.held.size * (1 if self.packed else 4))
+        if self.packed or not self.X.row_major:
+            return stream_cost(<double>self.n_rows * self.held.size * (1 if self.packed else 2))
+        return stream_cost(self.n_rows * min(2.0 * self.n_features, 16.0 * self.held.size))
 
     cdef int multiply(self, const double* w, double* out) except -1 nogil:
-        cdef int slot
+        cdef int j, slot, count = 0
         cdef Job job
         memset(out, 0, self.n_rows * sizeof(double))
         for slot in range(self.held.size):
-            if w[slot]:
-                break
-        else:
+            count += w[slot] != 0
+        if not count:
             return 0
-        job.design, job.vector, job.out = <void*>self, w, out
+        job.design, job.vector, job.out, job.first = <void*>self, w, out, count
+        cdef double* coef
         if not self.packed:
-            self.reserve_tiles()
+            job.vector = coef = reserve(self, &self.partials, self.n_features)
+            memset(coef, 0, self.n_features * sizeof(double))
+            for slot in range(self.held.size):
+                j = self.held.features[slot]
+                coef[j] = w[slot] * self.gain[j]
         return self.team.run(multiply_task, &job, (self.n_rows + 63) // 64, self.pass_cost())
 
     cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil:
@@ -333,13 +384,59 @@ cdef class DenseDesign(TiledDesign):
             out[slot] = self.sums[self.held.features[slot]]
         return 0
 
+    cdef bint multiplies_in_place(self) noexcept nogil:
+        """Whether BLAS should read X itself: most of it is held, and no mean would cancel."""
+        cdef int j
+        if self.packed or self.X.single or 2.0 * self.held.size < self.n_features:
+            return False
+        for j in range(self.n_features):
+            if fabs(self.centre[j]) * self.gain[j] > 4 * self.norm[j]:
+                return False
+        return self.X.stride < INT_MAX and self.n_rows > 1 < self.n_features
+
+    cdef Tile whole(self) noexcept nogil:
+        return Tile(<const double*>self.X.data, self.X.stride, self.n_rows, self.n_features,
+                    self.X.row_major)
+
+    cdef int multiply_each(self, int count, const double* w, double* out) except -1 nogil:
+        if count == 1 or not self.multiplies_in_place():
+            return TiledDesign.multiply_each(self, count, w, out)
+        cdef size_t i, j, k, slot, n = self.n_rows, p = self.n_features, size = count * p
+        cdef double* coef = reserve(self, &self.by_feature, size + count)
+        cdef double* shifts = coef + size
+        cdef Tile whole = self.whole()
+        memset(coef, 0, (size + count) * sizeof(double))
+        for slot in range(self.held.size):
+            j = self.held.features[slot]
+            for k in range(count):
+                coef[k * p + j] = w[k * self.held.size + slot] * self.gain[j]
+                shifts[k] += coef[k * p + j] * self.centre[j]
+        self.products(count, coef, out, False, &whole)
+        for k in range(count):
+            for i in range(n):
+                out[k * n + i] -= shifts[k]
+        return 0
+
+    cdef int correlate_each(self, int count, const double* vectors, double* out) except -1 nogil:
+        if count == 1 or not self.multiplies_in_place():
+            return TiledDesign.correlate_each(self, count, vectors, out)
+        cdef size_t j, k, slot
+        cdef double* sums = reserve(self, &self.by_feature, <size_t>count * self.n_features)
+        cdef Tile whole = self.whole()
+        self.products(count, vectors, sums, True, &whole)
+        for slot in range(self.held.size):
+            j = self.held.features[slot]
+            for k in range(count):
+                out[k * self.held.size + slot] = sums[k * self.n_features + j] * self.gain[j]
+        return 0
+
     # ---- Tasks
 
     cdef void sum_columns(self, Job* job, int start, int stop) noexcept nogil:
         cdef Block block = Block(0, self.n_rows, NULL, start, stop - start)
         if job.features:
             block.features = job.features + start
-        simd.moments(&self.X, block, self.centre, self.weights, job.vector, job.sums)
+        simd.moments(&self.X, block, self.centre, job.weights, job.vector, job.sums)
 
     cdef void sum_rows(self, Job* job, int item, int worker) noexcept nogil:
         cdef int part = item % job.n_parts, first = item // job.n_parts * RUN
@@ -354,10 +451,16 @@ cdef class DenseDesign(TiledDesign):
         cdef int stop = share(self.n_rows, part + 1, job.n_parts)
         cdef Block block = Block(share(self.n_rows, part, job.n_parts), 0, NULL, first,
                                  min(RUN, self.n_features - first))
-        while block.row < stop and not self.team.cancelled(worker):
-            block.n_rows = min(4 * RUN, stop - block.row)
-            simd.moments(&self.X, block, self.centre, self.weights, job.vector, out)
-            block.row += block.n_rows
+        cdef int i, row = block.row
+        while row < stop and not self.team.cancelled(worker):
+            block.row, block.n_rows = row, 1 if job.skips_rows else min(4 * RUN, stop - row)
+            if not job.skips_rows:
+                simd.moments(&self.X, block, self.centre, job.weights, job.vector, out)
+            for i in range(row, min(row + 4 * RUN, stop) if job.skips_rows else 0):
+                block.row = i
+                if job.weights[i]:
+                    simd.moments(&self.X, block, self.centre, job.weights, job.vector, out)
+            row += min(4 * RUN, stop - row)
 
     cdef void gather_columns(self, Job* job, int start, int stop, int worker) noexcept nogil:
         cdef double* buffer = self.tile_buffer(worker)
@@ -383,32 +486,59 @@ cdef class DenseDesign(TiledDesign):
                   self.pack_ld, False)
 
     cdef void multiply_rows(self, Job* job, int start, int stop, int worker) noexcept nogil:
-        cdef Block block = Block(start, 0, NULL, 0, 0)
-        # A tile of a row-major matrix is long in the rows' direction.
+        """`job.first` counts the nonzero coefficients, which are by feature unless packed."""
+        cdef Block block = Block(start, 0, self.held.features, 0, self.held.size)
+        cdef Block one = Block(0, 0, NULL, 0, 1)
         cdef bint by_rows = self.X.row_major and not self.packed
-        cdef int height = TILE_COLUMNS if by_rows else TILE_ROWS
-        cdef int width = self.held.size if self.packed else TILE_ROWS * TILE_COLUMNS // height
+        cdef int slot
         while block.row < stop and not self.team.cancelled(worker):
-            block.first, block.n_rows = 0, min(height, stop - block.row)
-            while block.first < self.held.size:
-                block.n_columns = min(width, self.held.size - block.first)
-                add_product(self.tile(block, False, self.tile_buffer(worker)),
-                            job.vector + block.first, job.out + block.row)
-                block.first += block.n_columns
+            one.row = block.row
+            one.n_rows = block.n_rows = min(TILE_ROWS if by_rows else 4 * TILE_ROWS, stop - one.row)
+            if self.packed:
+                simd.combine(block.n_rows, block.n_columns, self.pack + block.row, self.pack_ld,
+                             job.vector, job.out + block.row)
+            elif not by_rows:
+                simd.times(&self.X, block, self.centre, job.vector, job.out)
+            elif 16 * <Py_ssize_t>job.first >= self.n_features:
+                simd.times(&self.X, Block(block.row, block.n_rows, NULL, 0, self.n_features),
+                           self.centre, job.vector, job.out)
+            else:
+                for slot in range(self.held.size):
+                    one.first = self.held.features[slot]
+                    if job.vector[one.first]:
+                        simd.times(&self.X, one, self.centre, job.vector, job.out)
             block.row += block.n_rows
 
     cdef void correlate_pack(self, Job* job, int start, int stop) noexcept nogil:
         simd.dots(self.n_rows, stop - start, self.column(job.first + start), self.pack_ld,
                   job.vector, job.out + job.first + start)
 
+    cdef void weigh_pack(self, Job* job, int start, int stop) noexcept nogil:
+        cdef int slot
+        for slot in range(job.first + start, job.first + stop):
+            job.sums.sum[slot] = simd.dot(self.n_rows, job.vector, self.column(slot))
+            job.sums.squares[slot] = simd.weighted_dot(self.n_rows, job.vector, self.column(slot),
+                                                       self.column(slot))
 
-cdef void add_product(Tile tile, const double* w, double* out) noexcept nogil:
-    cdef double products[TILE_COLUMNS]
-    if tile.row_major:
-        simd.dots(tile.n_columns, tile.n_rows, tile.data, tile.ld, w, products)
-        simd.axpy(tile.n_rows, 1, products, out)
-    else:
-        simd.combine(tile.n_rows, tile.n_columns, tile.data, tile.ld, w, out)
+
+cdef Py_ssize_t count_idle(int n_rows, const double* weights) noexcept nogil:
+    cdef int i, count = 0
+    for i in range(n_rows):
+        count += weights[i] == 0
+    return count
+
+
+cdef Tile without_idle_rows(Tile tile, const double* root) noexcept nogil:
+    """Close up the rows of nonzero root in each column, in place."""
+    cdef double* column
+    cdef size_t i, k, kept = 0
+    for k in range(tile.n_columns):
+        column, kept = <double*>tile.data + k * tile.ld, 0
+        for i in range(tile.n_rows):
+            column[kept] = column[i]
+            kept += root[i] != 0
+    tile.n_rows = kept
+    return tile
 
 
 cdef void columns_task(void* job, int start, int stop, int worker) noexcept nogil:
@@ -437,3 +567,7 @@ cdef void multiply_task(void* job, int start, int stop, int worker) noexcept nog
 
 cdef void correlate_task(void* job, int start, int stop, int worker) noexcept nogil:
     (<DenseDesign>(<Job*>job).design).correlate_pack(<Job*>job, start, stop)
+
+
+cdef void weigh_task(void* job, int start, int stop, int worker) noexcept nogil:
+    (<DenseDesign>(<Job*>job).design).weigh_pack(<Job*>job, start, stop)

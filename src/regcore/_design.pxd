@@ -1,5 +1,4 @@
 from regcore._isa cimport Drift, Enclosure
-from regcore._loss cimport Loss
 from regcore._memory cimport Owner
 from regcore._team cimport Team
 from regcore._working_set cimport WorkingSet
@@ -11,14 +10,15 @@ cdef enum:
 
 
 cdef class Design(Owner):
-    cdef readonly int n_rows, n_features
+    cdef readonly int n_rows, n_features, n_outputs
     cdef readonly double target_mean, null_loss
     cdef readonly int wild_feature
     cdef readonly list faint_features
-    cdef Loss loss
     cdef Team team
     cdef WorkingSet held
     cdef bint centred, standardized
+    # Roughly how many times a fit will need its Gram anew.
+    cdef int n_renewals
     cdef readonly double rounding
     cdef double residual_length
     cdef double* centre

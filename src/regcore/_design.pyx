@@ -17,16 +17,15 @@ cdef class Design(Owner):
 
     Norms and Gram entries are weighted. A design keeps one residual, set by `evaluate`, and
     gradients refer to it; "gradient" means minus the gradient of the loss. `held` is the solver's
-    working set, whose slots order the vectors.
+    working set, whose slots order the vectors. Runs of `n_outputs` features are held together.
 
     `wild_feature` is a column that is not finite or is too large, or -1. `faint_features` are too
     small to square, and count as zero columns. `known_gram`, unless NULL, is that of all features;
     it serves scans too, in place of the residual, while `scans_by_gram`.
     """
 
-    def __init__(self, int n_rows, int n_features, Loss loss, Team team, bint fit_intercept,
-                 bint standardize):
-        self.n_rows, self.n_features, self.loss, self.team = n_rows, n_features, loss, team
+    def __init__(self, int n_rows, int n_features, Team team, bint fit_intercept, bint standardize):
+        self.n_rows, self.n_features, self.n_outputs, self.team = n_rows, n_features, 1, team
         self.centred, self.standardized = fit_intercept, standardize
         self.held = WorkingSet(n_features)
         self.wild_feature, self.faint_features = -1, []

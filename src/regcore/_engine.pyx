@@ -1,24 +1,17 @@
 """The outer loop: grow a working set until its solution is certified for all features."""
 
-cimport cython
 from libc.math cimport INFINITY, NAN, fabs, log, sqrt
 from libc.stdint cimport int64_t
 
 import numpy as np
 
 from regcore._cd cimport GramQuadratic
-from regcore._certificate cimport Certificate, Certifier
-from regcore._design cimport Design
-from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Ledger, Record
-from regcore._method cimport Method
-from regcore._prox cimport Penalty, Piece
-from regcore._roster cimport Roster
-from regcore._screen cimport Screen, pressure
-from regcore._subproblem cimport Goal, Subproblem
-from regcore._working_set cimport WorkingSet
+from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Record
+from regcore._prox cimport Piece
+from regcore._screen cimport pressure
+from regcore._subproblem cimport Goal
 
 cdef enum:
-    MOST_IDLE_ROUNDS = 8
     FARTHEST_HORIZON = 1000000
 
 # While the working set is far from complete, each round cuts its gap only by this factor.
@@ -27,8 +20,7 @@ cdef double ROUGH_REDUCTION = 0.03
 cdef double HIGHEST_STAGE = 1e250
 
 
-@cython.final
-cdef class Solver:
+cdef class Solver(Owner):
     """Minimises loss(w) + g(w) for one alpha after another, each from the last one's solution.
 
     An iteration minimises over the working set, scans the other features, and stops if
@@ -39,29 +31,22 @@ cdef class Solver:
     gradient from the data, which clears the rounding that updates have gathered.
     """
 
-    cdef Design design
-    cdef Penalty penalty
-    cdef WorkingSet held
-    cdef Screen screen
-    cdef Method method
-    cdef Roster roster
-    cdef Certifier certifier
-    cdef Subproblem subproblem
-    cdef Certificate certificate
-    cdef int max_iter, n_iter
-
     def __init__(self, Design design, Penalty penalty, double tol, int max_iter):
         self.design, self.penalty, self.held, self.max_iter = design, penalty, design.held, max_iter
         self.screen, self.method = Screen(design, penalty), Method(design, penalty)
         self.roster = Roster(self.screen, self.method)
         self.certifier = Certifier(design, penalty, tol)
         self.subproblem = Subproblem(self.certifier)
-        self.held.loss, self.held.spread = design.null_loss, sqrt(2 * design.null_loss)
+        self.begin()
+
+    cdef int begin(self) except -1:
+        self.held.loss, self.held.spread = self.design.null_loss, sqrt(2 * self.design.null_loss)
         cdef int j
-        for j in range(0 if penalty.can_screen_all() else design.n_features):
-            if not penalty.rests_at_zero(j):
+        for j in range(0 if self.penalty.can_screen_all() else self.design.n_features):
+            if not self.penalty.rests_at_zero(j):
                 self.restart(INFINITY)
                 break
+        return 0
 
     def restart(self, double alpha, const double[:] coef=None):
         """Move to `coef` if that beats the resting point at alpha, else to the resting point.
@@ -204,7 +189,7 @@ cdef class Solver:
             elif n_idle < MOST_IDLE_ROUNDS or not is_anchored:
                 if is_anchored and state.gap > state.target and not self.method.needs_rows:
                     self.method.needs_rows, n_idle = True, 0
-                self.held.loss = self.design.evaluate(self.held.w)
+                self.held.loss = self.evaluate()
                 self.anchor()
                 is_anchored = True
             else:
@@ -270,9 +255,11 @@ cdef class Solver:
     cdef int minimise(self, bint roughly) except -1 nogil:
         """One iteration's solve on the working set. Return whether it ran its course."""
         self.method.choose()
-        cdef Goal goal = Goal(ROUGH_REDUCTION * roughly, self.method.polish_is_cheap(),
-                              self.method.patience())
         self.n_iter += 1
+        return self.solve_held(ROUGH_REDUCTION * roughly, self.method.polish_is_cheap())
+
+    cdef int solve_held(self, double reduction, bint polish) except -1 nogil:
+        cdef Goal goal = Goal(reduction, polish, self.method.patience())
         self.subproblem.minimise(self.method.quadratic, self.method.preconditioner, goal)
         if self.subproblem.work >= goal.budget:
             self.method.hard_size = self.held.size
@@ -314,5 +301,9 @@ cdef class Solver:
             self.penalty.prox(self.held.features[slot], self.held.w + slot, 0)
             slot += self.penalty.block(self.held.features[slot]).width
         self.subproblem.newton.reached_minimum = False
-        self.held.loss = self.design.evaluate(self.held.w)
+        self.held.loss = self.evaluate()
         return self.held.loss + self.penalty.value(self.held.size, self.held.features, self.held.w)
+
+    cdef double evaluate(self) except? -1 nogil:
+        """The loss at the held coefficients, from the data."""
+        return self.design.evaluate(self.held.w)

@@ -5,6 +5,7 @@ cdef extern from "_simd/kernels.h" nogil:
     enum:
         BYTE_RUN
         PANEL_WIDTH
+        TABLE_STEP
 
     ctypedef struct Matrix:
         const void* data
@@ -38,20 +39,36 @@ cdef extern from "_simd/kernels.h" nogil:
         double distance
         double peak
 
+    ctypedef struct Lines:
+        double* data
+        Py_ssize_t ld
+        int count
+
     ctypedef struct Kernels:
         double (*dot)(int, const double*, const double*) noexcept nogil
-        double (*weighted_square)(int, const double*, const double*) noexcept nogil
+        double (*weighted_dot)(int, const double*, const double*, const double*) noexcept nogil
+        double (*sum)(int, const double*) noexcept nogil
+        void (*sqrt)(int, const double*, double*) noexcept nogil
+        void (*exp)(int, const double*, double*, double*) noexcept nogil
+        void (*log1p)(int, const double*, double*) noexcept nogil
+        void (*add_product)(int, double, const double*, const double*, const double*,
+                            double*) noexcept nogil
         void (*axpy)(int, double, const double*, double*) noexcept nogil
         void (*dots)(int, int, const double*, Py_ssize_t, const double*, double*) noexcept nogil
         void (*add_vectors)(int, int, const double**, const double*, double*) noexcept nogil
         void (*combine)(int, int, const double*, Py_ssize_t, const double*, double*) noexcept nogil
+        void (*dots_each)(int, Lines, Lines, Lines) noexcept nogil
+        void (*combine_each)(int, Lines, Lines, Lines) noexcept nogil
         void (*rotate)(int, double, double, double*, double*) noexcept nogil
         int (*sparse_times_band)(int, const int*, const double*, int, int, const double*,
                                  double*) noexcept nogil
+        void (*sparse_table)(int, const int*, const double*, int, double*, double*,
+                             bint) noexcept nogil
         void (*solve_lower)(int, const double*, Py_ssize_t, int, double*, Py_ssize_t) noexcept nogil
         void (*solve_upper)(int, const double*, Py_ssize_t, double*) noexcept nogil
         void (*moments)(const Matrix*, Block, const double*, const double*, const double*,
                         Moments) noexcept nogil
+        void (*times)(const Matrix*, Block, const double*, const double*, double*) noexcept nogil
         void (*pack)(const Matrix*, Block, const double*, const double*, const double*,
                      double*, Py_ssize_t, bint) noexcept nogil
         double (*quantise)(int, const double*, int8_t*, int8_t*, double*) noexcept nogil

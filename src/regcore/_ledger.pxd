@@ -7,6 +7,7 @@ cpdef enum Status:
     CONVERGED
     OUT_OF_ITERATIONS
     STALLED
+    UNBOUNDED
 
 cpdef enum Kernel:
     FULL_GRAM
@@ -15,6 +16,8 @@ cpdef enum Kernel:
     ROW_GRAM
     QR
     KRYLOV
+    DUAL_SWEEPS
+    INTERIOR_POINT
 
 
 cdef struct Record:

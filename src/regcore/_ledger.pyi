@@ -9,6 +9,7 @@ class Status(IntEnum):
     CONVERGED = 0
     OUT_OF_ITERATIONS = 1
     STALLED = 2
+    UNBOUNDED = 3
 
 class Kernel(IntEnum):
     FULL_GRAM = 0
@@ -17,3 +18,5 @@ class Kernel(IntEnum):
     ROW_GRAM = 3
     QR = 4
     KRYLOV = 5
+    DUAL_SWEEPS = 6
+    INTERIOR_POINT = 7

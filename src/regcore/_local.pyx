@@ -9,6 +9,7 @@ from scipy.linalg import qr
 from regcore._blas cimport Tile, add_square
 from regcore._isa cimport Drift, simd
 from regcore._memory cimport reserve
+from regcore._team cimport share
 
 cdef enum:
     # Rows, or columns, that are copied out for one call of LAPACK or BLAS.
@@ -16,14 +17,17 @@ cdef enum:
 
 
 cdef class LocalDesign(Design):
-    """Adds the column kernel's operations to the seam. `residual` includes the row weights."""
+    """Adds the column kernel's operations to the seam. `residual` includes the row weights.
+
+    `gram_roots` are the roots of the Gram's row weights, which only a `Model` makes differ.
+    """
 
     cdef int start(self, y, weights) except -1:
         cdef int i, n = self.n_rows
         cdef const double[::1] given
         self.uniform = weights is None
         self.weights, self.root = self.doubles(n), self.doubles(n)
-        self.inverse_root = self.doubles(n)
+        self.inverse_root, self.gram_roots = self.doubles(n), self.root
         self.target, self.residual, self.image = self.doubles(n), self.doubles(n), self.doubles(n)
         self.scaled_residual = self.doubles(n)
         cdef double root = sqrt(1.0 / n), weight = 1.0 / n, inverse_root = 1 / root
@@ -53,7 +57,7 @@ cdef class LocalDesign(Design):
             self.target[i] -= offset
         self.target_mean = shift + offset
         memset(self.image, 0, n * sizeof(double))
-        self.null_loss = self.loss.evaluate(n, self.target, self.image, self.weights, self.residual)
+        self.null_loss = self.find_residual()
 
     @property
     def centred_target(self):
@@ -108,9 +112,58 @@ cdef class LocalDesign(Design):
         """Write a block of the columns z, times `root` unless that is NULL, column after column."""
         pass
 
+    # ---- For a `Model`. Its columns are z + lag, since it centres them itself.
+
+    cdef View view(self, int slot) noexcept nogil:
+        """Valid until the next call, and only after `reserve_columns`."""
+        pass
+
+    cdef int split(self, int first, int part, int n_parts) noexcept nogil:
+        """Where a part of the slots from `first` on begins, if the parts have equal entries."""
+        return first + share(self.held.size - first, part, n_parts)
+
+    cdef double lag_of(self, int slot) noexcept nogil:
+        return 0
+
+    cdef int weighted_sums(self, const double* weights, int first, double* sums,
+                           double* squares) except -1 nogil:
+        """Of each column and its square, for the slots from `first` on."""
+        pass
+
+    cdef int weighted_gram(self, const double* weights, const double* root, int first, double* out,
+                           int ld) except -1 nogil:
+        """As `gram`, under other weights."""
+        pass
+
+    cdef int multiply_each(self, int count, const double* w, double* out) except -1 nogil:
+        """`multiply` for several vectors, one after another."""
+        cdef size_t k
+        for k in range(count):
+            self.multiply(w + k * self.held.size, out + k * self.n_rows)
+        return 0
+
+    cdef int correlate_each(self, int count, const double* vectors, double* out) except -1 nogil:
+        """The transpose of `multiply_each`, for vectors that sum to zero if it is centred."""
+        cdef size_t k
+        for k in range(count):
+            self.correlate(vectors + k * self.n_rows, 0, out + k * self.held.size)
+        return 0
+
+    # ---- Least squares
+
     cdef double evaluate(self, const double* w) except? -1 nogil:
         self.multiply(w, self.image)
-        return self.loss.evaluate(self.n_rows, self.target, self.image, self.weights, self.residual)
+        return self.find_residual()
+
+    cdef double find_residual(self) noexcept nogil:
+        """For the predictor in `image`. Returns the loss."""
+        cdef int i, n = self.n_rows
+        for i in range(n):
+            self.residual[i] = self.target[i] - self.image[i]
+        cdef double loss = simd.weighted_dot(n, self.weights, self.residual, self.residual) / 2
+        for i in range(n):
+            self.residual[i] *= self.weights[i]
+        return loss
 
     cdef int gradient(self, int first, double* out) except -1 nogil:
         return self.correlate(self.residual, first, out)
@@ -150,7 +203,7 @@ cdef class LocalDesign(Design):
         root = np.empty((0, size))
         for row in range(0, self.n_rows, height):
             block = np.empty((min(height, self.n_rows - row), size), order="F")
-            self.fill(Block(row, block.shape[0], self.held.features, 0, size), self.root,
+            self.fill(Block(row, block.shape[0], self.held.features, 0, size), self.gram_roots,
                       &block[0, 0])
             root = qr(np.vstack([root, block]), mode="r", check_finite=False)[0][:size]
             self.team.poll()
@@ -172,7 +225,7 @@ cdef class LocalDesign(Design):
                         sizes[count] = sqrt(fabs(coefficients[slot]))
                         count += 1
                     slot += 1
-                self.fill(Block(0, n, &features[0], 0, count), self.root, columns)
+                self.fill(Block(0, n, &features[0], 0, count), self.gram_roots, columns)
                 for k in range(count):
                     for i in range(n):
                         columns[<size_t>k * n + i] *= sizes[k]

@@ -1,4 +1,28 @@
+cdef enum:
+    # The most rows that a compiled loss is given at once.
+    BATCH = 256
+
+
+cdef struct Rows:
+    int count
+    # Each array but `value` has a run for each output, this far apart.
+    Py_ssize_t ld
+    const double* y
+    double* predictor
+    double* value
+    double* residual
+    double* curvature
+
+
 cdef class Loss:
-    cdef double evaluate(self, int n, const double* y, const double* predictor,
-                         const double* weights, double* residual) noexcept nogil
-    cdef double shrinkage_gap(self, double value, double theta) noexcept nogil
+    cdef readonly int n_outputs
+    cdef bint has_dual, calls_python, is_classifier, has_flat_slopes
+
+    cdef int terms(self, Rows rows) except -1 nogil
+    cdef void damp(self, Rows rows, double damping, double* out) noexcept nogil
+    cdef int gaps(self, Rows rows, const double* change, double* out) except -1 nogil
+
+
+cdef inline Rows some_of(Rows rows, int first, int count) noexcept nogil:
+    return Rows(count, rows.ld, rows.y + first, rows.predictor + first, rows.value + first,
+                rows.residual + first, rows.curvature + first)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from regcore import _lapack
+from regcore._categories import Levels, encode, encoded_names, is_frame, select
 from regcore._validation import Floats, Indices, as_numbers, check_finite
 
 Matrix: TypeAlias = NDArray[Any] | sparse.csc_array
@@ -17,18 +18,24 @@ Names: TypeAlias = tuple[str, ...] | None
 MOST_PER_AXIS = 2**31 - 2**16
 # What a fit's work arrays take beside X, rounded up.
 _BYTES_PER_ROW, _BYTES_PER_FEATURE = 96, 192
+_FEWEST_COMPRESSED, _COMPRESSED_SHARE = 2**18, 0.25
 
 
 def is_sparse(X: Any) -> bool:
     return sparse.issparse(X)
 
 
-def read_matrix(X: Any) -> tuple[Any, Names]:
-    """X as a real two-dimensional array or sparse matrix, copied only if it must be; its names."""
+def read_matrix(X: Any, levels: Levels = None) -> tuple[Any, Names]:
+    """X as a real two-dimensional array or sparse matrix, copied only if it must be; its names.
+
+    A frame's categorical columns must be those of `levels`.
+    """
     names = None
     if type(X) is not np.ndarray and hasattr(X, "collect_schema") and hasattr(X, "collect"):
         raise TypeError("X is a lazy frame: call its collect() first")
-    if type(X) is not np.ndarray and hasattr(X, "columns") and hasattr(X, "dtypes"):
+    if levels and is_frame(X):
+        X, names = _read_categorical(X, levels), encoded_names(levels)
+    elif is_frame(X):
         if all(isinstance(name, str) for name in X.columns):
             names = tuple(X.columns)
         X = _read_pandas(X) if hasattr(X, "iloc") else _read_polars(X)
@@ -52,22 +59,26 @@ def read_matrix(X: Any) -> tuple[Any, Names]:
 
 def for_kernels(X: Any) -> Matrix:
     """A dense float array with a contiguous axis, or float64 columns in canonical order."""
-    n_rows, n_features = X.shape
-    if max(n_rows, n_features) > MOST_PER_AXIS:
-        raise ValueError(
-            f"X has shape {X.shape}, but 32-bit BLAS sizes allow {MOST_PER_AXIS:,} on each axis"
-        )
-    work = _BYTES_PER_ROW * n_rows + _BYTES_PER_FEATURE * n_features
     if not isinstance(X, np.ndarray):
-        check_memory(work + 12 * X.nnz, f"X of shape {X.shape}")
+        _check_size(X.shape, 12 * X.nnz)
         return canonical_columns(X)
     if X.dtype in (np.float64, np.float32) and X.flags.aligned and _has_contiguous_axis(X):
-        if work > 2**27:
-            check_memory(work, f"X of shape {X.shape}")
+        _check_size(X.shape, 0)
         return X
     dtype = np.dtype(np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
-    check_memory(work + dtype.itemsize * X.size, f"X of shape {X.shape}")
+    _check_size(X.shape, dtype.itemsize * X.size)
     return np.array(X, dtype, order="F" if X.flags.f_contiguous else "C")
+
+
+def _check_size(shape: tuple[int, ...], copied_bytes: int) -> None:
+    if max(shape) > MOST_PER_AXIS:
+        raise ValueError(
+            f"X has shape {shape}, but 32-bit BLAS sizes allow {MOST_PER_AXIS:,} on each axis"
+        )
+    if (
+        n_bytes := _BYTES_PER_ROW * shape[0] + _BYTES_PER_FEATURE * shape[1] + copied_bytes
+    ) > 2**27:
+        check_memory(n_bytes, f"X of shape {shape}")
 
 
 def check_memory(n_bytes: int, what: str) -> None:
@@ -90,15 +101,36 @@ def _has_contiguous_axis(X: NDArray[Any]) -> bool:
     return X.flags.forc or (X.itemsize in (down, across) and min(*X.shape, down, across) > 1)
 
 
+def _read_categorical(frame: Any, levels: Levels) -> Any:
+    assert levels
+    names = tuple(map(str, frame.columns))
+    check_new_rows(len(names), names, len(levels), tuple(name for name, _ in levels))
+    if not len(frame):
+        return np.empty((0, len(names)))
+    others = [k for k, (_, own) in enumerate(levels) if own is None]
+    return encode(frame, levels, read_matrix(select(frame, others))[0] if others else None)
+
+
+def check_new_rows(n_features: int, names: Names, n_fitted: int, fitted_names: Names) -> None:
+    if n_features != n_fitted:
+        raise ValueError(f"X has {n_features} features, but the fit has {n_fitted}")
+    if names and fitted_names and names != fitted_names:
+        found, wanted = next((a, b) for a, b in zip(names, fitted_names, strict=True) if a != b)
+        raise ValueError(f"X has column {found!r} where the fit has {wanted!r}")
+
+
 def _refuse_column(name: object, dtype: object) -> None:
-    raise ValueError(f"X column {name!r} has type {dtype}, where numbers are needed")
+    is_text = str(dtype).lower().startswith(("str", "object", "large_str"))
+    advice = ". To fit its levels, make it categorical" if is_text else ""
+    raise ValueError(f"X column {name!r} has type {dtype}, where numbers are needed{advice}")
 
 
 def _read_pandas(frame: Any) -> Any:
     dtypes = set(frame.dtypes)
     if any(dtype.kind not in "fiub" for dtype in dtypes):
         for name, column in frame.items():
-            if column.dtype.kind not in "fiub" and column.dtype != object:
+            is_other = column.dtype.kind not in "fiub" and column.dtype != object
+            if is_other or (column.dtype == object and any(isinstance(x, str) for x in column)):
                 _refuse_column(name, column.dtype)
             as_numbers(f"X column {name!r}", column)
     if any(map(_is_sparse_dtype, dtypes)):
@@ -175,6 +207,30 @@ def canonical_columns(X: Any) -> sparse.csc_array:
         columns.sum_duplicates()
     columns.data = np.require(columns.data, np.float64, ["C", "A"])
     return columns
+
+
+def as_plain_rows(X: Any) -> sparse.csr_array | None:
+    """X itself, if it is float64 CSR of a size that kernels take. It may have duplicates."""
+    if not (is_sparse(X) and X.format == "csr" and X.dtype == np.float64):
+        return None
+    _check_size(X.shape, 12 * X.nnz)
+    return sparse.csr_array((X.data[: X.nnz], X.indices[: X.nnz], X.indptr), shape=X.shape)
+
+
+def is_mostly_zeros(X: Matrix) -> bool:
+    """Whether it is dense, and by a sample of its rows would multiply faster if it were not."""
+    if not isinstance(X, np.ndarray) or X.size < _FEWEST_COMPRESSED:
+        return False
+    sample = X[:: 1 + len(X) // 100]
+    return bool(np.count_nonzero(sample) < _COMPRESSED_SHARE * sample.size)
+
+
+def compress(X: Any) -> sparse.csc_array:
+    is_stored = X != 0
+    places = np.flatnonzero(is_stored)
+    starts = np.searchsorted(places, X.shape[1] * np.arange(len(X) + 1))
+    rows = sparse.csr_array((X[is_stored], places % X.shape[1], starts), shape=X.shape)
+    return canonical_columns(rows)
 
 
 def compressed_parts(X: Any) -> tuple[Floats, Indices, NDArray[np.int64]]:

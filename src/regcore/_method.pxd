@@ -19,7 +19,7 @@ cdef class Method:
     cdef QRFactor qr_factor
     cdef Quadratic quadratic
     cdef Preconditioner preconditioner
-    cdef bint is_wide, needs_rows
+    cdef bint is_wide, needs_rows, is_provisional
     cdef int horizon, hard_size
 
     cdef bint wants_all_features(self, int size) noexcept nogil
@@ -32,4 +32,7 @@ cdef class Method:
     cdef int choose(self) except -1 nogil
     cdef int switch(self, int factor) except -1
     cdef void keep(self, int count, const int* slots) noexcept nogil
+    cdef void forget(self) noexcept nogil
+    cdef double renewal_cost(self) noexcept nogil
+    cdef bint can_use_rows(self) noexcept nogil
     cdef int kernel(self) noexcept nogil

@@ -28,7 +28,8 @@ cdef class Method:
     `horizon` is the number of alphas still to come, over which a Gram would pay off. Sweeps on
     columns are tried where they look cheaper; once they have cost as much as a factor would
     (see `patience`), `hard_size` records the size of the working set. `needs_rows` is set when
-    the Gram, which squares the condition number, has proved too coarse.
+    the Gram, which squares the condition number, has proved too coarse. A problem that
+    `is_provisional` is solved only roughly, and then replaced.
     """
 
     def __init__(self, Design design, Penalty penalty):
@@ -65,14 +66,16 @@ cdef class Method:
         cdef double n = self.design.n_rows, size = self.held.size
         if not self.is_wide:
             return self.design.gram_cost(self.gram.size) + cholesky_cost(size)
-        return blas_cost(n * n * (size + n)) if n <= GRAM_LIMIT // 2 else INFINITY
+        if n > GRAM_LIMIT // 2 or self.design.n_outputs > 1:
+            return INFINITY
+        return blas_cost(n * n * (size + n))
 
     cdef double patience(self) noexcept nogil:
         """How much the chosen kernel may work on one alpha before a factor is the better buy."""
         if self.preconditioner.is_direct:
             return INFINITY
-        return (self.factor_cost() + 10 * self.gram.sweep_cost() * (not self.is_wide)
-                * min(1 + self.horizon, 4)) / min(1 + self.horizon, 4)
+        return ((1 + self.design.n_renewals) * self.factor_cost() / min(1 + self.horizon, 4)
+                + 10 * self.gram.sweep_cost() * (not self.is_wide))
 
     cdef bint polish_is_cheap(self) noexcept nogil:
         cdef double size = self.held.support_size()
@@ -88,10 +91,12 @@ cdef class Method:
             return True
         # Random columns grow ill-conditioned as they come to number as many as the rows.
         cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
-        cdef double n_sweeps = 40 + 6.0 * min(self.horizon, 100)
+        cdef double n_sweeps = (6 if self.is_provisional else 40) + 6.0 * min(self.horizon, 100)
         cdef double by_gram = (self.design.gram_cost(self.gram.size) / self.design.team.size
                                + n_sweeps * stream_cost(size * size)
                                + crowding * cholesky_cost(size))
+        if self.design.n_renewals and not self.gram.size:
+            by_gram += 2 * cholesky_cost(size)
         return by_gram < n_sweeps * 2 * self.design.pass_cost() / (1 - crowding) ** 2
 
     cdef int choose(self) except -1 nogil:
@@ -128,6 +133,28 @@ cdef class Method:
         self.gram.keep(count, slots)
         if self.row_factor is not None:
             self.row_factor.keep()
+
+    cdef void forget(self) noexcept nogil:
+        """Take note that the design has new row weights."""
+        self.gram.size = 0
+        self.gram_factor.truncate()
+        if self.row_factor is not None:
+            self.row_factor.keep()
+        if self.qr_factor is not None:
+            with gil:
+                self.qr_factor = None
+
+    cdef double renewal_cost(self) noexcept nogil:
+        """What `forget` would throw away."""
+        if not self.preconditioner.is_direct:
+            return 0
+        if self.is_wide:
+            return self.factor_cost()
+        return self.design.gram_cost(0) + 2 * cholesky_cost(self.held.support_size())
+
+    cdef bint can_use_rows(self) noexcept nogil:
+        """Whether setting `needs_rows` would change the method."""
+        return not self.needs_rows and self.design.n_outputs == 1 and 0 < self.held.size <= QR_LIMIT
 
     cdef int kernel(self) noexcept nogil:
         if self.preconditioner is self.gram_factor:

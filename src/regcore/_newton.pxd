@@ -30,6 +30,7 @@ cdef class Newton(Owner):
     cdef double* damping
 
     cdef int find_face(self) except -1 nogil
+    cdef double plain_gap(self) noexcept nogil
     cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,
                      double target) except -1 nogil
     cdef int solve(self, Quadratic quadratic, Preconditioner preconditioner,

@@ -61,6 +61,15 @@ cdef class Newton(Owner):
             self.penalty_size += fabs(piece.slope * self.held.w[slot])
         return 0
 
+    cdef double plain_gap(self) noexcept nogil:
+        """The share of the face's curved coordinates in the gap of the unscaled residual."""
+        cdef int slot
+        cdef double total = 0
+        for slot in range(self.held.size):
+            if self.face.curvature[slot]:
+                total += (self.held.v[slot] - self.slope[slot]) ** 2 / self.face.curvature[slot]
+        return total / 2
+
     cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,
                      double target) except -1 nogil:
         """Step from the face last found, until the face's share of the gap is below `target`."""

@@ -128,11 +128,11 @@ cdef class RowFactor(Preconditioner):
             self.work[slot] = self.unit * self.compliance[slot] * residual[slot]
         self.design.multiply(self.work, rows)
         for i in range(n):
-            rows[i] *= self.design.root[i]
+            rows[i] *= self.design.gram_roots[i]
         simd.solve_lower(n, self.factor, self.ld, 1, rows, n)
         simd.solve_upper(n, self.factor, self.ld, rows)
         for i in range(n):
-            rows[i] *= self.design.root[i]
+            rows[i] *= self.design.gram_roots[i]
         self.design.correlate(rows, 0, out)
         for slot in range(self.held.size):
             out[slot] = self.work[slot] - self.unit * self.compliance[slot] * out[slot]

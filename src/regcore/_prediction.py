@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from regcore._matrix import Names, canonical_columns, compressed_parts, is_sparse, read_matrix
+from regcore._categories import Levels
+from regcore._matrix import (
+    Names,
+    canonical_columns,
+    check_new_rows,
+    compressed_parts,
+    is_sparse,
+    read_matrix,
+)
 from regcore._products import as_panels, sparse_times_panels
 from regcore._validation import Floats, check_finite
 
@@ -16,18 +24,10 @@ _BLOCK_ENTRIES = 2**16
 FEWEST_IN_PANELS = 4
 
 
-def read_new_rows(X: Any, n_features: int, fitted_names: Names) -> Any:
-    matrix, names = read_matrix(X)
+def read_new_rows(X: Any, n_features: int, fitted_names: Names, levels: Levels) -> Any:
+    matrix, names = read_matrix(X, levels)
     check_new_rows(matrix.shape[1], names, n_features, fitted_names)
     return matrix
-
-
-def check_new_rows(n_features: int, names: Names, n_fitted: int, fitted_names: Names) -> None:
-    if n_features != n_fitted:
-        raise ValueError(f"X has {n_features} features, but the fit has {n_fitted}")
-    if names and fitted_names and names != fitted_names:
-        found, wanted = next((a, b) for a, b in zip(names, fitted_names, strict=True) if a != b)
-        raise ValueError(f"X has column {found!r} where the fit has {wanted!r}")
 
 
 class SparseMultiplier:

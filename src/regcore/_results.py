@@ -1,7 +1,7 @@
 """What `solve` and `path` return."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from numbers import Integral
 from typing import Any, SupportsInt, TypeVar
@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from regcore._categories import Levels
 from regcore._matrix import Names, check_memory
 from regcore._prediction import coefficient_rows, multiply, read_new_rows
 from regcore._validation import Floats, as_offset, check_number, read_only
+from regcore.losses import Loss, Squared
 
 _Class = TypeVar("_Class", bound=type)
 _MOST_FEATURES_SHOWN = 8
+_SQUARED = Squared()
 
 
 def public(cls: _Class) -> _Class:
@@ -47,7 +50,9 @@ class Result:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        # A field that an earlier release lacked has a default.
+        defaults = {each.name: each.default for each in fields(self) if each.default is not MISSING}
+        vars(self).update(defaults | state)
         self.__post_init__()
 
 
@@ -57,17 +62,20 @@ class Fit(Result):
     """A model at one alpha, with its certificate.
 
     Attributes:
-        coef: The coefficients, in the units of X; one row per target if y had columns.
+        coef: The coefficients, in the units of X; a row for each of several targets or classes.
         intercept: A float, or one per target.
         alpha: The penalty's strength.
         objective: The mean loss plus alpha times the penalty, summed over targets.
-        gap: An upper bound on how far `objective` is above its minimum.
+        gap: An upper bound on how far `objective` is above its minimum. NaN if there is no dual.
         converged: Whether `gap <= tol * objective`, or the fit is perfect to rounding.
         n_iter: The number of outer iterations.
         method: The kernel that finished the fit: "full_gram", "gram_cache", "column_sweeps",
-            "row_gram" or "qr".
-        feature_names: The column names, if X was a frame whose names are all strings.
+            "row_gram", "qr", "krylov", "dual_sweeps" or "interior_point".
+        feature_names: The column names, if X was a frame whose names are all strings. A
+            categorical column has a feature for each level, named column_level.
         classes: The labels of a classifier; None for regression.
+        loss: The loss that was fitted.
+        levels: If X had categorical columns: each column's name, and its levels or None.
     """
 
     coef: Floats
@@ -80,16 +88,18 @@ class Fit(Result):
     method: str
     feature_names: Names = None
     classes: NDArray[Any] | None = None
+    loss: Loss = _SQUARED
+    levels: Levels = None
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The linear predictor, X @ coef + intercept + offset."""
-        X = read_new_rows(X, self.coef.shape[-1], self.feature_names)
+        X = read_new_rows(X, self.coef.shape[-1], self.feature_names, self.levels)
         predictor = multiply(X, self.coef) + self.intercept
         return predictor if offset is None else predictor + as_offset(offset, predictor.shape)
 
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
-        """The mean response. For squared loss that is the linear predictor."""
-        return self.decision_function(X, offset)
+        """The mean response. For a loss with no link, that is the linear predictor."""
+        return self.loss.mean(self.decision_function(X, offset))
 
     def __repr__(self) -> str:
         size = np.abs(np.atleast_2d(self.coef)).max(axis=0)
@@ -119,7 +129,8 @@ class Path(Result):
     """Models at decreasing alphas. `path[i]` is the `Fit` at `alphas[i]`.
 
     `alphas`, `intercepts`, `objectives`, `gaps`, `converged`, `n_iters` and `methods` hold the
-    fields of those fits, one entry an alpha.
+    fields of those fits, one entry an alpha. `feature_names`, `classes`, `loss` and `levels` are
+    those of each.
 
     Attributes:
         losses: The mean loss at each alpha, and for each target if y had columns.
@@ -147,6 +158,9 @@ class Path(Result):
     _values: Floats
     _features: NDArray[np.intc] | None
     _starts: NDArray[np.int64] | None
+    classes: NDArray[Any] | None = None
+    loss: Loss = _SQUARED
+    levels: Levels = None
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_df": self.df}
@@ -175,7 +189,7 @@ class Path(Result):
 
     @property
     def df(self) -> Floats:
-        """The effective degrees of freedom, shaped like `intercepts`, which they do not count."""
+        """The effective degrees of freedom, shaped like `losses`, without the intercepts."""
         df = self._df
         df = vars(self)["_df"] = read_only(df() if callable(df) else df)
         return np.asarray(df)
@@ -190,8 +204,8 @@ class Path(Result):
     ) -> Floats:
         """A score for each alpha, summed over targets. Lower is better.
 
-        With k = df + 1 for an intercept, m the mean squared residual, and D minus twice the
-        Gaussian log-likelihood:
+        With k = df + 1 for an intercept, m twice the mean loss, and D minus twice the
+        log-likelihood (Gaussian in m, unless the loss is logistic, multinomial or Poisson):
 
             "gcv"   m / (1 - k / n)^2
             "aic"   D + 2 k
@@ -221,7 +235,11 @@ class Path(Result):
 
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response: (n_rows, n_alphas), or (n_rows, n_alphas, n_targets)."""
-        X = read_new_rows(X, self.n_features, self.feature_names)
+        return self.loss.mean(self.decision_function(X, offset))
+
+    def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
+        """The linear predictor, shaped as in `predict`."""
+        X = read_new_rows(X, self.n_features, self.feature_names, self.levels)
         predictor = multiply(X, self._rows()).reshape(-1, *self.intercepts.shape) + self.intercepts
         if offset is not None:
             predictor += as_offset(offset, predictor[:, 0].shape)[:, None]
@@ -252,6 +270,9 @@ class Path(Result):
             n_iter=int(self.n_iters[i]),
             method=self.methods[i],
             feature_names=self.feature_names,
+            classes=self.classes,
+            loss=self.loss,
+            levels=self.levels,
         )
 
     def __repr__(self) -> str:

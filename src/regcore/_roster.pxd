@@ -1,7 +1,7 @@
 from regcore._design cimport Design
 from regcore._memory cimport Owner
 from regcore._method cimport Method
-from regcore._prox cimport Penalty
+from regcore._prox cimport Penalty, Span
 from regcore._screen cimport Screen
 from regcore._working_set cimport WorkingSet
 
@@ -14,7 +14,10 @@ cdef class Roster(Owner):
     cdef Method method
     cdef int* kept
     cdef int n_announced
+    # False if the solver finds every gradient anew before it moves.
+    cdef bint needs_gradients
 
+    cdef Span group(self, int feature) noexcept nogil
     cdef void hold(self, int feature) noexcept nogil
     cdef void hold_unscreenable(self) noexcept nogil
     cdef void hold_all_if_cheaper(self, int n_entering) noexcept nogil

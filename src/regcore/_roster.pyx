@@ -3,7 +3,6 @@
 cimport cython
 from libc.math cimport INFINITY, sqrt
 
-from regcore._prox cimport Span
 from regcore._screen cimport pressure
 
 cdef enum:
@@ -22,17 +21,25 @@ cdef class Roster(Owner):
         self.screen, self.method, self.penalty = screen, method, screen.penalty
         self.design, self.held = screen.design, screen.design.held
         self.kept = <int*>self.allocate(self.design.n_features * sizeof(int))
+        self.needs_gradients = True
+
+    cdef Span group(self, int feature) noexcept nogil:
+        """The features that enter and leave with this one."""
+        cdef int width = self.design.n_outputs
+        cdef Span block = self.penalty.block(feature)
+        return block if block.width >= width else Span(feature - feature % width, width)
 
     cdef void hold(self, int feature) noexcept nogil:
-        """Add a feature's block, with its gradient if that is known. `announce` must follow."""
-        cdef Span block = self.penalty.block(feature)
+        """Add a feature's group, with its gradient if that is known. `announce` must follow."""
+        cdef Span block = self.group(feature)
         cdef int j
         if self.held.slot_of[feature] >= 0:
             return
         for j in range(block.first, block.first + block.width):
             self.held.add(j, self.design.norm[j])
             self.held.v[self.held.size - 1] = (
-                UNKNOWN if self.screen.box.radius[j] else self.screen.box.centre[j])
+                UNKNOWN if self.screen.box.radius[j] and self.needs_gradients
+                else self.screen.box.centre[j])
             self.screen.close(j)
 
     cdef void hold_unscreenable(self) noexcept nogil:
@@ -95,7 +102,7 @@ cdef class Roster(Owner):
         if self.screen.n_doubtful <= (0 if self.method.horizon else size // 4):
             return 0
         while first < size:
-            width, is_idle = self.penalty.block(self.held.features[first]).width, True
+            width, is_idle = self.group(self.held.features[first]).width, True
             for slot in range(first, first + width):
                 j = self.held.features[slot]
                 is_idle = (

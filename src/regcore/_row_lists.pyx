@@ -87,11 +87,14 @@ cdef class RowLists(Owner):
 
     cdef int gram(self, const Column* columns, int n_columns, int first, const double* weights,
                   double* out, int ld, double cost) except -1 nogil:
-        """out[s * ld + t] = the weighted product of columns s >= first and t <= s.
-
-        The columns from `first` on must be new to the lists.
-        """
-        self.extend(columns, n_columns)
+        """out[s * ld + t] = the weighted product of columns s >= first and t <= s."""
+        cdef int i
+        cdef bint are_all_new = first >= self.n_columns
+        if n_columns > self.n_columns:
+            self.extend(columns, n_columns)
+        for i in range(self.n_rows):
+            self.arrivals[i] = (weights[i] != 0) * (
+                self.arrivals[i] if are_all_new else self.rows[i].count)
         cdef int count = n_columns - first, threads = self.team.parts(cost)
         cdef int n_groups = <int>(count * (first + n_columns) / 2.0 / GROUP_ENTRIES / threads + 1)
         cdef Job job = Job(<void*>self, columns, first, n_columns, min(count, n_groups * threads),

@@ -2,7 +2,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regcore._local import LocalDesign
-from regcore._loss import Loss
 from regcore._team import Team
 from regcore._validation import Floats, Indices
 
@@ -15,7 +14,6 @@ class SparseDesign(LocalDesign):
         starts: NDArray[np.int64],
         y: Floats,
         weights: Floats | None,
-        loss: Loss,
         team: Team,
         fit_intercept: bool,
         standardize: bool,

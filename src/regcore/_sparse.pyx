@@ -10,10 +10,11 @@ import numpy as np
 
 from regcore._cost cimport gather_cost, stream_cost
 from regcore._isa cimport Block, Enclosure, simd
-from regcore._local cimport LocalDesign
+from regcore._local cimport LocalDesign, View, add_weighted, view_dot
 from regcore._memory cimport reserve
 from regcore._panels cimport PanelGram
 from regcore._row_lists cimport Column, RowLists, between, prefetch
+from regcore._table cimport Table
 
 # Implicit centring magnifies rounding by mean^2 / variance. Past the first ratio a column is stored
 # again in full, with its mean taken off, if it is nearly full anyway. Only very uneven weights give
@@ -42,6 +43,7 @@ cdef struct Job:
     const double* vector
     double vector_sum
     double* out
+    double* squares
     const int* features
     int first
     int n_parts
@@ -64,18 +66,20 @@ cdef class SparseDesign(LocalDesign):
     cdef int* counted_rows
     cdef RowLists row_lists
     cdef PanelGram panels
+    cdef Table table
     cdef int n_grams_to_come
     # In a series of moves, the true residual is residual + pending * weights.
     cdef double pending
 
     def __init__(self, int n_rows, const double[::1] values, const int[::1] rows,
-                 const int64_t[::1] starts, y, weights, loss, team, bint fit_intercept,
+                 const int64_t[::1] starts, y, weights, team, bint fit_intercept,
                  bint standardize):
         cdef int j, p = starts.shape[0] - 1
-        LocalDesign.__init__(self, n_rows, p, loss, team, fit_intercept, standardize)
+        LocalDesign.__init__(self, n_rows, p, team, fit_intercept, standardize)
         self.start(y, weights)
         self.arrays = values, rows
         self.row_lists, self.panels = RowLists(n_rows, team), PanelGram(n_rows, team)
+        self.table = Table()
         self.columns = <Column*>self.allocate(p * sizeof(Column))
         self.held_columns = <Column*>self.allocate(p * sizeof(Column))
         self.entries_before = <Py_ssize_t*>self.allocate((p + <size_t>1) * sizeof(Py_ssize_t))
@@ -114,7 +118,8 @@ cdef class SparseDesign(LocalDesign):
             self.team.run(sums_task, &job, self.n_features, gather_cost(2 * n_entries))
         cdef Sums sums
         cdef Column shifted
-        cdef double shift, variance, magnification = 1, residual_sum = self.total(self.residual)
+        cdef double shift, variance, magnification = 1
+        cdef double residual_sum = simd.sum(self.n_rows, self.residual)
         cdef int longest = 0, n_counted = 0
         for j in range(self.n_rows):
             n_counted += self.weights[j] > 0
@@ -184,13 +189,6 @@ cdef class SparseDesign(LocalDesign):
             out.squares += run_squares
         return out
 
-    cdef double total(self, const double* vector) noexcept nogil:
-        cdef double result = 0
-        cdef int i
-        for i in range(self.n_rows):
-            result += vector[i]
-        return result
-
     cdef inline double product(self, int j, const double* vector, double vector_sum) noexcept nogil:
         return self.gain[j] * (dot(self.columns[j], vector) - self.lag[j] * vector_sum)
 
@@ -202,7 +200,7 @@ cdef class SparseDesign(LocalDesign):
             entries += self.columns[features[k]].count
         cdef Job job
         job.design, job.features, job.box = <void*>self, features, box
-        job.vector_sum = self.total(self.residual)
+        job.vector_sum = simd.sum(self.n_rows, self.residual)
         return self.team.run(estimate_task, &job, count, gather_cost(entries))
 
     # ---- The held columns
@@ -227,7 +225,6 @@ cdef class SparseDesign(LocalDesign):
         return self.cost_from(0)
 
     cdef int split(self, int first, int part, int n_parts) noexcept nogil:
-        """Where a part of the slots from `first` on begins, if the parts have equal entries."""
         cdef int middle, last = self.held.size
         cdef double before = self.entries_before[first]
         cdef double wanted = before + (self.entries_before[last] - before) * part / n_parts
@@ -245,16 +242,39 @@ cdef class SparseDesign(LocalDesign):
         return self.product(self.held.features[slot], self.residual, -self.pending)
 
     cdef void column_move(self, int slot, double step) noexcept nogil:
-        cdef int k, j = self.held.features[slot]
-        cdef Column column = self.columns[j]
-        step *= self.gain[j]
-        self.pending += step * self.lag[j]
+        cdef int j = self.held.features[slot]
+        self.pending += step * self.lag_of(slot)
         if self.uniform:
-            scatter(column, -step * self.weights[0], self.residual)
+            scatter(self.columns[j], -step * self.gain[j] * self.weights[0], self.residual)
         else:
+            add_weighted(self.view(slot), -step, self.weights, NULL, self.residual)
+
+    cdef View view(self, int slot) noexcept nogil:
+        cdef Column column = self.held_columns[slot]
+        return View(column.rows, column.values, column.count, self.gain[self.held.features[slot]])
+
+    cdef double lag_of(self, int slot) noexcept nogil:
+        return self.gain[self.held.features[slot]] * self.lag[self.held.features[slot]]
+
+    cdef int weighted_sums(self, const double* weights, int first, double* sums,
+                           double* squares) except -1 nogil:
+        cdef Job job
+        job.design, job.vector, job.out, job.squares = <void*>self, weights, sums, squares
+        job.first, job.n_parts = first, self.held.size - first
+        return self.team.run(weigh_task, &job, job.n_parts, self.cost_from(first))
+
+    cdef void weigh_parts(self, Job* job, int start, int stop) noexcept nogil:
+        cdef int k, slot
+        cdef double weighted, total, squares
+        cdef View column
+        for slot in range(self.split(job.first, start, job.n_parts),
+                          self.split(job.first, stop, job.n_parts)):
+            column, total, squares = self.view(slot), 0, 0
             for k in range(column.count):
-                self.residual[column.rows[k]] -= (
-                    step * self.weights[column.rows[k]] * column.values[k])
+                weighted = column.values[k] * job.vector[column.rows[k]]
+                total += weighted
+                squares += weighted * column.values[k]
+            job.out[slot], job.squares[slot] = column.gain * total, column.gain ** 2 * squares
 
     cdef void end_moves(self) noexcept nogil:
         simd.axpy(self.n_rows, self.pending, self.weights, self.residual)
@@ -292,7 +312,7 @@ cdef class SparseDesign(LocalDesign):
     cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil:
         cdef Job job
         job.design, job.vector, job.out, job.first = <void*>self, vector, out, first
-        job.vector_sum = self.total(vector)
+        job.vector_sum = simd.sum(self.n_rows, vector)
         job.n_parts = self.held.size - first
         return self.team.run(correlate_task, &job, job.n_parts, self.cost_from(first))
 
@@ -301,6 +321,16 @@ cdef class SparseDesign(LocalDesign):
         for slot in range(self.split(job.first, start, job.n_parts),
                           self.split(job.first, stop, job.n_parts)):
             job.out[slot] = self.product(self.held.features[slot], job.vector, job.vector_sum)
+
+    cdef int multiply_each(self, int count, const double* w, double* out) except -1 nogil:
+        if count == 1:
+            return self.multiply(w, out)
+        return self.table.multiply(self, count, w, out)
+
+    cdef int correlate_each(self, int count, const double* vectors, double* out) except -1 nogil:
+        if count == 1:
+            return self.correlate(vectors, 0, out)
+        return self.table.correlate(self, count, vectors, out)
 
     cdef void fill(self, Block block, const double* root, double* out) noexcept nogil:
         cdef int i, j, k, entry
@@ -326,9 +356,9 @@ cdef class SparseDesign(LocalDesign):
     cdef double lists_cost(self, int first) noexcept nogil:
         cdef double old = self.entries_before[first], entries = self.entries_before[self.held.size]
         cdef double products = (entries * entries - old * old) / (2.0 * self.n_rows)
-        cdef double unlisted = old - self.entries_before[self.row_lists.n_columns]
-        return gather_cost(2 * products + 30 * (entries - old)
-                           + 24 * unlisted / (1 + self.n_grams_to_come))
+        cdef double listed = self.entries_before[self.row_lists.n_columns]
+        return gather_cost(2 * products + 6 * (entries - old) + 24 * (entries - max(old, listed))
+                           + 24 * max(old - listed, 0) / (1 + self.n_grams_to_come))
 
     cdef double panels_cost(self, int first) noexcept nogil:
         cdef double entries = self.entries_before[self.held.size]
@@ -342,39 +372,37 @@ cdef class SparseDesign(LocalDesign):
         return (min(self.lists_cost(first), self.panels_cost(first))
                 + gather_cost(2 * size * (size - first)))
 
-    cdef int gram(self, int first, double* out, int ld) except -1 nogil:
-        cdef double cost = self.gram_cost(first)
-        cdef int size = self.held.size
+    cdef int weighted_gram(self, const double* weights, const double* root, int first, double* out,
+                           int ld) except -1 nogil:
+        cdef double cost = self.gram_cost(first), gain
+        cdef int s, t, size = self.held.size
         if self.lists_cost(first) < self.panels_cost(first):
-            self.row_lists.gram(self.held_columns, size, first, self.weights, out, ld, cost)
+            self.row_lists.gram(self.held_columns, size, first, weights, out, ld, cost)
         else:
-            self.panels.gram(self.held_columns, size, first, self.weights, out, ld, cost)
-        cdef int s, t, j, k
+            self.panels.gram(self.held_columns, size, first, weights, out, ld, cost)
+        cdef double* gains = reserve(self, &self.partials, size)
+        for s in range(size):
+            gains[s] = self.gain[self.held.features[s]]
         for s in range(first, size):
-            j = self.held.features[s]
-            for t in range(s):
-                k = self.held.features[t]
-                out[<size_t>s * ld + t] -= self.lag[j] * self.lag[k]
-                out[<size_t>s * ld + t] *= self.gain[j] * self.gain[k]
-            out[<size_t>s * ld + s] = self.norm[j] * self.norm[j]
+            gain = gains[s]
+            for t in range(s + 1):
+                out[<size_t>s * ld + t] *= gain * gains[t]
+        return 0
+
+    cdef int gram(self, int first, double* out, int ld) except -1 nogil:
+        cdef int s, size = self.held.size
+        self.weighted_gram(self.weights, self.root, first, out, ld)
+        cdef double* lags = reserve(self, &self.partials, size)
+        for s in range(size):
+            lags[s] = self.lag_of(s)
+        for s in range(first, size):
+            simd.axpy(s, -lags[s], lags, out + <size_t>s * ld)
+            out[<size_t>s * ld + s] = self.norm[self.held.features[s]] ** 2
         return 0
 
 
 cdef inline double dot(Column column, const double* vector) noexcept nogil:
-    cdef const int* rows = column.rows
-    cdef const double* x = column.values
-    cdef double a = 0, b = 0, c = 0, d = 0
-    cdef Py_ssize_t k = 0
-    while k + 4 <= column.count:
-        a += x[k] * vector[rows[k]]
-        b += x[k + 1] * vector[rows[k + 1]]
-        c += x[k + 2] * vector[rows[k + 2]]
-        d += x[k + 3] * vector[rows[k + 3]]
-        k += 4
-    while k < column.count:
-        a += x[k] * vector[rows[k]]
-        k += 1
-    return (a + b) + (c + d)
+    return view_dot(View(column.rows, column.values, column.count, 1), vector)
 
 
 cdef inline void scatter(Column column, double scale, double* out) noexcept nogil:
@@ -417,3 +445,7 @@ cdef void multiply_task(void* job, int start, int stop, int worker) noexcept nog
 
 cdef void correlate_task(void* job, int start, int stop, int worker) noexcept nogil:
     (<SparseDesign>(<Job*>job).design).correlate_parts(<Job*>job, start, stop)
+
+
+cdef void weigh_task(void* job, int start, int stop, int worker) noexcept nogil:
+    (<SparseDesign>(<Job*>job).design).weigh_parts(<Job*>job, start, stop)

@@ -22,6 +22,8 @@ cdef class Subproblem:
     # Whether that is of the held coefficients as they now stand.
     cdef bint is_certified
     cdef bint alpha_is_new
+    # Whether every coordinate is always free, so that sweeps have nothing to find.
+    cdef bint is_smooth
     # The cost of this alpha's sweeps and products since a factor was last in use.
     cdef double work
     cdef int appetite, n_sweeps

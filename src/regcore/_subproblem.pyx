@@ -67,7 +67,7 @@ cdef class Subproblem:
             if goal.reduction and self.n_sweeps == MOST_ROUGH_SWEEPS:
                 break
             sweep_cost = quadratic.sweep_cost()
-            if not predict:
+            if not (predict or self.is_smooth):
                 last_moved = moved
                 is_choosy = on_minimum and not n_idle and preconditioner.has_rank
                 moved = quadratic.sweep(self.penalty, on_minimum,
@@ -83,7 +83,11 @@ cdef class Subproblem:
                                  min(worthwhile, 2 * log(target / gap) / log(rate)))
             worthwhile = max(worthwhile, 10 if on_minimum else 3)
             self.newton.find_face()
-            take_step = preconditioner.cost(self.newton.face, sweep_cost) <= worthwhile * sweep_cost
+            if self.is_smooth and goal.reduction and not n_steps:
+                # Far from the minimum, the gap proper is just the objective.
+                target = enough = max(target, goal.reduction * self.newton.plain_gap())
+            take_step = self.is_smooth or (
+                preconditioner.cost(self.newton.face, sweep_cost) <= worthwhile * sweep_cost)
             is_new = predict = on_minimum = self.newton.reached_minimum = False
             if take_step:
                 self.newton.descend(quadratic, preconditioner, target / 2)

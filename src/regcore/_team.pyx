@@ -146,6 +146,10 @@ cdef class Team(Owner):
                 self._raise_if_cancelled()
         return 0
 
+    def check(self):
+        """`poll`, for loops in Python on any thread."""
+        self.poll()
+
     def _raise_if_cancelled(self):
         if self._cancelled:
             raise self._error

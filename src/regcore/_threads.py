@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -131,3 +131,7 @@ class Lazy(Generic[_Value]):
     def __get__(self, owner: Any, _: Any = None) -> _Value:
         value = vars(owner)[self._compute.__name__] = self._compute(owner)
         return value
+
+    if TYPE_CHECKING:
+
+        def __set__(self, owner: Any, value: _Value) -> None: ...

@@ -4,4 +4,7 @@ from regcore._local cimport LocalDesign
 
 
 cdef class TiledDesign(LocalDesign):
-    cdef Tile tile(self, Block slots, bint weighted, double* buffer) noexcept nogil
+    cdef int products(self, int count, const double* given, double* out, bint is_transposed,
+                      const Tile* whole) except -1 nogil
+    cdef Tile tile(self, Block slots, const double* root, double* buffer) noexcept nogil
+    cdef bint tiles_by_rows(self) noexcept nogil

@@ -1,10 +1,10 @@
-"""The Gram of dense columns, by BLAS on tiles that stay in cache."""
+"""The Gram of dense columns, and their products with several vectors, a tile at a time."""
 
 from libc.string cimport memset
 
-from regcore._blas cimport add_cross_product, add_square
+from regcore._blas cimport add_cross_product, add_square, transposed
 from regcore._cost cimport blas_cost, stream_cost
-from regcore._isa cimport simd
+from regcore._isa cimport Lines, simd
 from regcore._memory cimport reserve
 from regcore._team cimport share
 
@@ -13,10 +13,13 @@ cdef enum:
     PANEL = 512
     TILE_ENTRIES = 1 << 15
     FEWEST_TILE_ROWS = 256
+    # A tile for products has this many contiguous rows or columns.
+    PRODUCT_LINES = 16
 
 
 cdef struct GramJob:
     void* design
+    const double* root
     int first
     int n_old_panels
     int n_new_panels
@@ -27,9 +30,26 @@ cdef struct GramJob:
     int ld
 
 
+cdef struct ProductJob:
+    void* design
+    const Tile* whole
+    int size
+    int count
+    const double* given
+    double* out
+    bint is_transposed
+    int n_parts
+
+
 cdef class TiledDesign(LocalDesign):
-    cdef Tile tile(self, Block slots, bint weighted, double* buffer) noexcept nogil:
-        """A run of held columns, times `root` if weighted, in `buffer` or wherever they lie."""
+    cdef Tile tile(self, Block slots, const double* root, double* buffer) noexcept nogil:
+        """A run of held columns, in `buffer` or wherever they lie.
+
+        They are times `root` unless that is NULL, and may then lack the rows where it is zero.
+        """
+        pass
+
+    cdef bint tiles_by_rows(self) noexcept nogil:
         pass
 
     cdef double gram_cost(self, int first) noexcept nogil:
@@ -40,12 +60,16 @@ cdef class TiledDesign(LocalDesign):
                 + stream_cost(self.n_rows * size))
 
     cdef int gram(self, int first, double* out, int ld) except -1 nogil:
+        return self.weighted_gram(self.weights, NULL if self.uniform else self.root, first, out, ld)
+
+    cdef int weighted_gram(self, const double* weights, const double* root, int first, double* out,
+                           int ld) except -1 nogil:
         """Tasks are pairs of column panels, over a part of the rows if the pairs are few."""
         cdef int slot, part, size = self.held.size, n_new = size - first
         cdef double cost = self.gram_cost(first)
         cdef int threads = self.team.parts(cost)
         cdef GramJob job
-        job.design, job.first, job.out, job.ld = <void*>self, first, out, ld
+        job.design, job.root, job.first, job.out, job.ld = <void*>self, root, first, out, ld
         job.n_new_panels = (n_new + PANEL - 1) // PANEL
         job.n_old_panels = max((first + PANEL - 1) // PANEL, min(first // 32, 2 * threads - 2))
         cdef int n_pairs = count_pairs(&job)
@@ -62,6 +86,78 @@ cdef class TiledDesign(LocalDesign):
                 simd.axpy(slot + 1, 1, parts + part * part_size + <size_t>(slot - first) * ld,
                           out + <size_t>slot * ld)
         return 0
+
+    cdef int multiply_each(self, int count, const double* w, double* out) except -1 nogil:
+        if count == 1:
+            return self.multiply(w, out)
+        return self.products(count, w, out, False, NULL)
+
+    cdef int correlate_each(self, int count, const double* vectors, double* out) except -1 nogil:
+        if count == 1:
+            return self.correlate(vectors, 0, out)
+        return self.products(count, vectors, out, True, NULL)
+
+    cdef int products(self, int count, const double* given, double* out, bint is_transposed,
+                      const Tile* whole) except -1 nogil:
+        """With the held columns, or unless NULL a `whole` matrix. Tasks are parts of the rows."""
+        cdef double cost = self.pass_cost() * count / 2
+        cdef ProductJob job = ProductJob(
+            <void*>self, whole, whole.n_columns if whole else self.held.size, count, given, out,
+            is_transposed, min(self.team.parts(cost), self.n_rows))
+        cdef size_t part, size = <size_t>count * job.size * is_transposed
+        memset(out, 0, (size if is_transposed else <size_t>count * self.n_rows) * sizeof(double))
+        reserve(self, &self.scratch, TILE_ENTRIES * <size_t>self.team.size)
+        cdef double* parts = reserve(self, &self.partials, (job.n_parts - 1) * size)
+        memset(parts, 0, (job.n_parts - 1) * size * sizeof(double))
+        self.team.run(product_task, &job, job.n_parts, cost)
+        for part in range(job.n_parts - 1):
+            simd.axpy(size, 1, parts + part * size, out)
+        return 0
+
+
+cdef inline Tile part_of(Tile whole, Block block) noexcept nogil:
+    cdef size_t row = block.row, column = block.first
+    cdef size_t skipped = row * whole.ld + column if whole.row_major else column * whole.ld + row
+    return Tile(whole.data + skipped, whole.ld, block.n_rows, block.n_columns, whole.row_major)
+
+
+cdef void product_task(void* context, int start, int stop, int worker) noexcept nogil:
+    cdef int part
+    for part in range(start, stop):
+        add_products(<TiledDesign>(<ProductJob*>context).design, <ProductJob*>context, part, worker)
+
+
+cdef void add_products(TiledDesign design, ProductJob* job, int part, int worker) noexcept nogil:
+    cdef int n = design.n_rows, size = job.size, stop = share(n, part + 1, job.n_parts)
+    cdef size_t count = job.count
+    cdef double* given = <double*>job.given
+    cdef double* sums = design.partials.data + (part - 1) * count * size if part else job.out
+    cdef Block block = Block(share(n, part, job.n_parts), 0, NULL, 0, 0)
+    cdef bint by_rows = job.whole.row_major if job.whole else design.tiles_by_rows()
+    cdef int height = PRODUCT_LINES if by_rows else TILE_ENTRIES // PRODUCT_LINES
+    cdef Tile tile
+    cdef Lines by_row, by_column
+    while block.row < stop and not design.team.cancelled(worker):
+        block.first, block.n_rows = 0, min(height, stop - block.row)
+        while block.first < size:
+            block.n_columns = min(TILE_ENTRIES // height, size - block.first)
+            tile = part_of(job.whole[0], block) if job.whole else design.tile(
+                block, NULL, design.scratch.data + worker * TILE_ENTRIES)
+            by_row = Lines((given if job.is_transposed else job.out) + block.row, n, count)
+            by_column = Lines((sums if job.is_transposed else given) + block.first, size, count)
+            if job.is_transposed:
+                add_tile_times(transposed(tile), by_row, by_column)
+            else:
+                add_tile_times(tile, by_column, by_row)
+            block.first += block.n_columns
+        block.row += block.n_rows
+
+
+cdef inline void add_tile_times(Tile tile, Lines x, Lines out) noexcept nogil:
+    if tile.row_major:
+        simd.dots_each(tile.n_columns, Lines(<double*>tile.data, tile.ld, tile.n_rows), x, out)
+    else:
+        simd.combine_each(tile.n_rows, Lines(<double*>tile.data, tile.ld, tile.n_columns), x, out)
 
 
 cdef int count_pairs(GramJob* job) noexcept nogil:
@@ -98,7 +194,7 @@ cdef void add_panel_pair(TiledDesign design, GramJob* job, Block left, Block rig
     if part:
         out = design.partials.data + left.first + job.ld * (
             <size_t>(part - 1) * (design.held.size - job.first) + right.first - job.first)
-    cdef double scale = design.weights[0] if design.uniform else 1
+    cdef double scale = 1 if job.root else design.weights[0]
     cdef int row = share(design.n_rows, part, job.n_parts)
     cdef int stop = share(design.n_rows, part + 1, job.n_parts)
     cdef Tile columns
@@ -108,10 +204,12 @@ cdef void add_panel_pair(TiledDesign design, GramJob* job, Block left, Block rig
     while row < stop and not design.team.cancelled(worker):
         left.row = right.row = row
         left.n_rows = right.n_rows = min(job.tile_rows, stop - row)
-        columns = design.tile(right, not design.uniform, buffer)
-        if left.first == right.first:
+        columns = design.tile(right, job.root, buffer)
+        if not columns.n_rows:
+            pass
+        elif left.first == right.first:
             add_square("U", scale, columns, out, job.ld)
         else:
-            add_cross_product(scale, design.tile(left, not design.uniform, buffer + job.tile_size),
+            add_cross_product(scale, design.tile(left, job.root, buffer + job.tile_size),
                               columns, out, job.ld)
         row += right.n_rows

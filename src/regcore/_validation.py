@@ -1,12 +1,14 @@
 """Checks on scalars and vectors. Every error names the argument and the cause."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+_Kind = TypeVar("_Kind")
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intc]
 Mask = NDArray[np.bool_]
@@ -96,11 +98,15 @@ def as_vector(name: str, value: Any, length: int, unit: str) -> Floats:
     return np.ascontiguousarray(array)
 
 
-def as_targets(y: Any, n_rows: int) -> Floats:
+def check_given(y: Any) -> None:
     if y is None:
         raise ValueError("a fit requires y to be passed, but the target y is None")
     if hasattr(y, "toarray"):
         raise TypeError("y must be dense, not a sparse matrix")
+
+
+def as_targets(y: Any, n_rows: int) -> Floats:
+    check_given(y)
     targets = as_floats("y", y)
     if targets.ndim not in (1, 2) or targets.shape[1:] == (0,):
         raise ValueError(f"y must be a vector, or one column per target, not shape {targets.shape}")
@@ -154,11 +160,16 @@ def as_penalty_factors(penalty_factor: Any, n_features: int) -> Floats:
     return factors
 
 
-def as_bounds(bounds: Any, n_features: int) -> tuple[Floats, Floats]:
+def as_pair(bounds: Any) -> tuple[Any, Any]:
     try:
         lower, upper = bounds
     except (TypeError, ValueError):
         raise TypeError(f"bounds must be a pair (lower, upper), not {bounds!r}") from None
+    return lower, upper
+
+
+def as_bounds(bounds: Any, n_features: int) -> tuple[Floats, Floats]:
+    lower, upper = bounds
     lower = as_vector("bounds[0]", -np.inf if lower is None else lower, n_features, "features")
     upper = as_vector("bounds[1]", np.inf if upper is None else upper, n_features, "features")
     empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
@@ -184,3 +195,14 @@ def as_alphas(alphas: Any) -> Floats:
 def read_only(array: Any) -> Any:
     array.flags.writeable = False
     return array
+
+
+def resolve(name: str, value: Any, kind: Any, by_name: Mapping[str, _Kind]) -> _Kind:
+    """An object of this kind, from itself or its name."""
+    if isinstance(value, str) and value in by_name:
+        return by_name[value]
+    if isinstance(value, kind):
+        return value  # type: ignore[no-any-return]
+    names = ", ".join(map(repr, by_name))
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f"{name} must be {names} or an object from {kind.__module__}, not {value!r}")

@@ -82,12 +82,7 @@ class RidgeData:
 
     def intercepts(self, w: Floats, targets: Any, lifts: Any = 0.0) -> Floats:
         """`lifts` is the mean of the residuals, which rounding keeps from being zero."""
-        columns = self.columns
-        # Means that dwarf the spread cancel in this sum.
-        cancels = (np.abs(columns.centres) > 1e3 * columns.norms * columns.scales).any()
-        precision: Any = np.longdouble if cancels else w.dtype
-        centres = columns.centres.astype(precision) / columns.scales
-        intercepts: Floats = self.means[targets] - w @ centres + lifts
+        intercepts: Floats = self.means[targets] - self.columns.shifts(w) + lifts
         return intercepts.astype(np.float64, copy=False)
 
     def goals(self, objectives: Floats, targets: Any) -> Floats:

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "elementary.h"
+
 #if defined(__AVX512F__)
 #define LANES 8
 #elif defined(__AVX2__)
@@ -41,11 +43,31 @@ static double dot(int n, const double *x, const double *y) {
     return result;
 }
 
-static double weighted_square(int n, const double *weights, const double *x) {
-    double sum = 0;
-    _Pragma("omp simd reduction(+ : sum)")
-    for (int i = 0; i < n; i++) sum += weights[i] * x[i] * x[i];
-    return sum;
+static double weighted_dot(int n, const double *weights, const double *x, const double *y) {
+    double result = 0;
+    _Pragma("omp simd reduction(+ : result) simdlen(16)")
+    for (int i = 0; i < n; i++) result += weights[i] * x[i] * y[i];
+    return result;
+}
+
+static double add_up(int n, const double *x) {
+    double result = 0;
+    _Pragma("omp simd reduction(+ : result) simdlen(16)")
+    for (int i = 0; i < n; i++) result += x[i];
+    return result;
+}
+
+static void square_root(int n, const double *x, double *out) {
+    SIMD for (int i = 0; i < n; i++) out[i] = sqrt(x[i]);
+}
+
+static void add_product(int n, double a, const double *x, const double *y, const double *z,
+                        double *out) {
+    if (z) {
+        SIMD for (int i = 0; i < n; i++) out[i] += a * x[i] * y[i] * z[i];
+    } else {
+        SIMD for (int i = 0; i < n; i++) out[i] += a * x[i] * y[i];
+    }
 }
 
 static void axpy(int n, double a, const double *x, double *y) {
@@ -110,6 +132,8 @@ static int sparse_times_band(int count, const int *rows, const double *values, i
     UNROLL for (int c = 0; c < N; c++) VEC(sums + c * LANES) += sum[c];
     return k;
 }
+
+#include "several.h"
 
 /* ---- Triangular solves ----
    BLAS repacks the triangle on each call, which dwarfs the work on a few right-hand sides. */
@@ -177,6 +201,10 @@ TEMPLATE vec entries(const void *data, ptrdiff_t index, int single) {
     return __builtin_convertvector(*(const narrow *)((const float *)data + index), vec);
 }
 
+TEMPLATE void fetch(Matrix X, ptrdiff_t index, int single) {
+    __builtin_prefetch((const char *)X.data + index * (single ? 4 : 8));
+}
+
 typedef struct {
     vec cross, sum, squares, magnitude;
 } Lanes;
@@ -220,9 +248,11 @@ TEMPLATE void add_rows(Matrix X, Block block, int start, int stop, const double 
     for (int next = block.first; next < end; next += LANES) {
         const int j = least(next, end - LANES);
         Lanes s = {0};
-        for (ptrdiff_t i = start; i < stop; i++)
+        for (ptrdiff_t i = start; i < stop; i++) {
+            fetch(X, (i + stop - start) * X.stride + j, single);
             accumulate(&s, entries(X.data, i * X.stride + j, single) - VEC(shift + j),
                        weights[i] - (vec){0}, residual[i] - (vec){0}, all);
+        }
         if (j == next) {
             VEC(out.cross + j) += s.cross;
             if (!all) continue;
@@ -284,6 +314,47 @@ static void moments(const Matrix *X, Block block, const double *shift, const dou
     else add_block(*X, block, shift, weights, residual, out, 0, 0);
 }
 
+TEMPLATE void times_rows(Matrix X, Block block, ptrdiff_t i, int count, const double *shift,
+                         const double *c, double *out, int single) {
+    const int end = block.first + block.n_columns;
+    vec sum[4] = {0};
+    int j = block.first;
+    for (; j + LANES <= end; j += LANES)
+        UNROLL for (int r = 0; r < count; r++) {
+            fetch(X, (i + r + 8) * X.stride + j, single);
+            sum[r] += (entries(X.data, (i + r) * X.stride + j, single) - VEC(shift + j)) * VEC(c + j);
+        }
+    UNROLL for (int r = 0; r < count; r++) {
+        double result = total(sum[r]);
+        for (int k = j; k < end; k++)
+            result += (entry(X.data, (i + r) * X.stride + k, single) - shift[k]) * c[k];
+        out[i + r] += result;
+    }
+}
+
+TEMPLATE void times_block(Matrix X, Block block, const double *shift, const double *c, double *out,
+                          int single) {
+    const int stop = block.row + block.n_rows;
+    int i = block.row;
+    if (X.row_major) {
+        for (; i + 4 <= stop; i += 4) times_rows(X, block, i, 4, shift, c, out, single);
+        for (; i < stop; i++) times_rows(X, block, i, 1, shift, c, out, single);
+        return;
+    }
+    for (int k = 0; k < block.n_columns; k++) {
+        const int j = feature(block, k);
+        const double factor = c[j], centre = shift[j];
+        if (factor == 0) continue;
+        SIMD for (i = block.row; i < stop; i++)
+            out[i] += factor * (entry(X.data, j * X.stride + i, single) - centre);
+    }
+}
+
+static void times(const Matrix *X, Block block, const double *shift, const double *c, double *out) {
+    if (X->single) times_block(*X, block, shift, c, out, 1);
+    else times_block(*X, block, shift, c, out, 0);
+}
+
 TEMPLATE void pack_by_rows(Matrix X, Block block, const double *centre, const double *gain,
                            const double *root, double *out, ptrdiff_t ld, int single, int run) {
     for (int i = block.row; i < block.row + block.n_rows; i++, out += ld) {
@@ -312,7 +383,7 @@ TEMPLATE void pack_strip(Matrix X, Block block, int start, int count, const doub
         /* The hardware does not prefetch across rows that lie pages apart. */
         if (from_rows && (block.features || k % 8 == 0))
             UNROLL for (int i = row + count; i < row + 2 * count; i++)
-                __builtin_prefetch((const char *)X.data + (i * X.stride + j) * (single ? 4 : 8));
+                fetch(X, i * X.stride + j, single);
         SIMD for (int i = 0; i < count; i++) {
             const ptrdiff_t index = from_rows ? (row + i) * X.stride + j : j * X.stride + row + i;
             const double weight = root ? root[row + i] : 1;
@@ -428,6 +499,7 @@ static int sift(int count, Enclosure box, Drift drift, double alpha, int *out) {
 }
 
 const Kernels KERNEL_TABLE = {
-    dot, weighted_square, axpy, dots, add_vectors, combine, rotate, sparse_times_band,
-    solve_lower, solve_upper, moments, pack, quantise, byte_dots, sift,
+    dot, weighted_dot, add_up, square_root, exp_and_less_one, log_of_one_plus, add_product, axpy,
+    dots, add_vectors, combine, dots_each, combine_each, rotate, sparse_times_band, sparse_table,
+    solve_lower, solve_upper, moments, times, pack, quantise, byte_dots, sift,
 };

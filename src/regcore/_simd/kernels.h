@@ -41,15 +41,29 @@ typedef struct {
     double carry, distance, peak;
 } Drift;
 
+/* Contiguous vectors, `ld` apart. */
+typedef struct {
+    double *data;
+    ptrdiff_t ld;
+    int count;
+} Lines;
+
 /* Byte columns are read in runs of this length: pad their storage, and zero-pad the residual. */
 enum { BYTE_RUN = 32 };
 
-enum { PANEL_WIDTH = 32 };
+enum { PANEL_WIDTH = 32, TABLE_STEP = 8 };
 
 typedef struct {
     double (*dot)(int n, const double *x, const double *y);
-    /* sum_i weights[i] x[i]^2 */
-    double (*weighted_square)(int n, const double *weights, const double *x);
+    double (*weighted_dot)(int n, const double *weights, const double *x, const double *y);
+    double (*sum)(int n, const double *x);
+    /* These three may work in place. `less_one` is out - 1, without the cancellation. */
+    void (*sqrt)(int n, const double *x, double *out);
+    void (*exp)(int n, const double *x, double *out, double *less_one);
+    void (*log1p)(int n, const double *x, double *out);
+    /* out += a x y z, elementwise; z may be NULL */
+    void (*add_product)(int n, double a, const double *x, const double *y, const double *z,
+                        double *out);
     /* y += a x */
     void (*axpy)(int n, double a, const double *x, double *y);
     /* out[k] = A_k . x, where A_k = A + k ld */
@@ -58,12 +72,19 @@ typedef struct {
     void (*add_vectors)(int n, int count, const double *const *x, const double *a, double *out);
     /* out += sum_k c[k] A_k, skipping zero c[k] */
     void (*combine)(int n, int count, const double *A, ptrdiff_t ld, const double *c, double *out);
+    /* out_k[l] += A_l . x_k, and out_k += sum_l x_k[l] A_l, for lines A_l of length n */
+    void (*dots_each)(int n, Lines A, Lines x, Lines out);
+    void (*combine_each)(int n, Lines A, Lines x, Lines out);
     /* (x, y) = (c x + s y, c y - s x) */
     void (*rotate)(int n, double c, double s, double *x, double *y);
     /* sums += values[k] * band[rows[k] - start] for the leading entries with rows[k] < stop, where
        sums and the band's rows are PANEL_WIDTH long. Returns the number of those entries. */
     int (*sparse_times_band)(int count, const int *rows, const double *values, int start, int stop,
                              const double *band, double *sums);
+    /* sums = sum_k values[k] table[rows[k]], or if `scatters` table[rows[k]] += values[k] sums.
+       The rows and sums are `width` long, a multiple of TABLE_STEP. */
+    void (*sparse_table)(int count, const int *rows, const double *values, int width, double *table,
+                         double *sums, int scatters);
     /* B_k = L^-1 B_k, for a lower triangular, column-major L */
     void (*solve_lower)(int n, const double *L, ptrdiff_t ld, int count, double *B, ptrdiff_t ldb);
     /* x = L^-T x */
@@ -71,6 +92,8 @@ typedef struct {
     /* Add a block's sums to `out`. A row-major block must be a run of columns. */
     void (*moments)(const Matrix *X, Block block, const double *shift, const double *weights,
                     const double *residual, Moments out);
+    /* out[i] += sum of c[j] (x_ij - shift[j]) over a block, which if row-major must be a run. */
+    void (*times)(const Matrix *X, Block block, const double *shift, const double *c, double *out);
     /* Copy (x - centre) * gain * root to `out`, row-major only if X is too. `root` may be NULL. */
     void (*pack)(const Matrix *X, Block block, const double *centre, const double *gain,
                  const double *root, double *out, ptrdiff_t ld, int row_major);

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regcore._axes import Axes
-from regcore._matrix import check_memory
-from regcore._prediction import check_new_rows, multiply
+from regcore._matrix import check_memory, check_new_rows
+from regcore._prediction import multiply
 from regcore._results import Result, lowest
 from regcore._validation import Floats, check_count, check_number
 from regcore.diagnostics._shared import exported, read_problem, table
 from regcore.penalties import Penalty
 from regcore.solvers._drive import Grid
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions, warn_if_short
+from regcore.solvers._squared import SquaredRun
 
 _DEFAULT_RESAMPLES = 100
 
@@ -116,11 +116,11 @@ def bias_variance(
     grid, rows = Grid(problem, alphas, eps, None), _read_test(test, problem)
     n_draws = n_resamples or (0 if problem.penalty._is_quadratic() else _DEFAULT_RESAMPLES)
     with problem.threads as team:
-        run = Run(problem, team)
+        run = SquaredRun(problem, team)
         alphas = grid.alphas(run)
         if n_draws:
             noisy = _with_noise(problem, noise_variance, n_draws, generator)
-            solutions = _solve(Run(noisy, team), alphas)
+            solutions = _solve(SquaredRun(noisy, team), alphas)
             squared_bias, variance, se = _moments(rows or problem, solutions)
         else:
             squared_bias, variance = _closed_form(run, alphas, rows)
@@ -145,7 +145,7 @@ def _read_test(test: Any, problem: Problem) -> Problem | None:
     return rows
 
 
-def _solve(run: Run, alphas: Floats) -> Solutions:
+def _solve(run: SquaredRun, alphas: Floats) -> Solutions:
     solutions = run.solve(alphas[:, None])
     warn_if_short(run.problem, alphas[:, None], solutions.records)
     return solutions.absolute(run.problem)
@@ -159,7 +159,7 @@ def _misses(rows: Problem, solutions: Solutions, coefs: Any, index: int) -> Floa
     return misses
 
 
-def _closed_form(run: Run, alphas: Floats, rows: Problem | None) -> tuple[Floats, Floats]:
+def _closed_form(run: SquaredRun, alphas: Floats, rows: Problem | None) -> tuple[Floats, Floats]:
     """The squared bias, and the variance in units of noise_variance / n.
 
     The noise has an independent coordinate of that variance along the image of each axis and along
@@ -177,7 +177,7 @@ def _closed_form(run: Run, alphas: Floats, rows: Problem | None) -> tuple[Floats
     return np.array(squared_bias), factors**2 @ _mean_squares(run, axes, rows) + fit_intercept
 
 
-def _mean_squares(run: Run, axes: Axes, rows: Problem) -> Floats:
+def _mean_squares(run: SquaredRun, axes: Axes, rows: Problem) -> Floats:
     """Of other rows along each axis, measured from the centre of the training rows."""
     trained, basis = axes.columns, axes.basis() / axes.columns.scales
     if not basis.size:

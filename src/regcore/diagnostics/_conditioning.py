@@ -15,7 +15,7 @@ from regcore._results import Result
 from regcore._validation import Floats, check_number
 from regcore.diagnostics._shared import exported, read_problem
 from regcore.penalties import Penalty
-from regcore.solvers._run import Run
+from regcore.solvers._squared import SquaredRun
 
 _EPSILON = sys.float_info.epsilon
 # The relative accuracy of an eigenvalue that is found by iteration.
@@ -107,7 +107,7 @@ def conditioning(
     added = alpha * (1 - l1_ratio) * factors[features]
     plain = problem.with_penalty("l2").replace(factors=np.where(factors < np.inf, 1.0, np.inf))
     with problem.threads as team:
-        run = Run(plain, team)
+        run = SquaredRun(plain, team)
         run.problem.check_faint_features(run.design, 0.0)
         values = Axes(run, math.inf).eigenvalues
         least = float(values[-1]) if len(values) == len(features) else 0.0

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from regcore._categories import find_levels
 from regcore._matrix import read_matrix
 from regcore._validation import Floats, as_vector, check_finite, check_labels, labels_of
 from regcore.solvers._problem import Problem
@@ -22,7 +23,7 @@ def exported(cls: _Class) -> _Class:
 
 def read_problem(X: Any, mean: ArrayLike = 0.0, **options: Any) -> Problem:
     """A problem whose target is the mean response, for those diagnostics that need one."""
-    matrix, names = read_matrix(X)
+    matrix, names = read_matrix(X, find_levels(X))
     target = as_vector("mean", mean, matrix.shape[0], "rows")
     check_finite("mean", target)
     check_labels("penalty_factor", labels_of(options.get("penalty_factor")), names)

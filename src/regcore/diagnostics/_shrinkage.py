@@ -12,7 +12,7 @@ from regcore._results import Result
 from regcore._validation import Floats, as_alphas, as_floats, check_number
 from regcore.diagnostics._shared import exported, read_problem, table
 from regcore.penalties import Penalty
-from regcore.solvers._run import Run
+from regcore.solvers._squared import SquaredRun
 
 
 @exported
@@ -89,7 +89,7 @@ def shrinkage(
     is_one = as_floats("alpha", alpha).ndim == 0
     alphas = np.array([check_number("alpha", alpha)]) if is_one else as_alphas(alpha)
     with problem.threads as team:
-        axes = Axes(Run(problem, team), alphas[-1])
+        axes = Axes(SquaredRun(problem, team), alphas[-1])
         shape = len(axes.eigenvalues), problem.n_features
         check_memory(8 * shape[0] * shape[1], f"{shape[0]:,} dense directions")
         directions = np.zeros(shape)

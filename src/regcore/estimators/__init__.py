@@ -3,19 +3,32 @@
 from regcore.estimators._bayesian import BayesianRidge
 from regcore.estimators._elastic_net import ElasticNet, Lasso
 from regcore.estimators._elastic_net_cv import ElasticNetCV, LassoCV
+from regcore.estimators._glm import GammaRegressor, PoissonRegressor, TweedieRegressor
 from regcore.estimators._legendre import LegendreFeatures
+from regcore.estimators._logistic import LogisticRegression
+from regcore.estimators._logistic_cv import LogisticRegressionCV
 from regcore.estimators._paths import enet_path, lasso_path
+from regcore.estimators._regularized import RegularizedClassifier, RegularizedRegressor
 from regcore.estimators._ridge import Ridge, RidgeCV
+from regcore.estimators._svc import LinearSVC
 
 __all__ = [
     "BayesianRidge",
     "ElasticNet",
     "ElasticNetCV",
+    "GammaRegressor",
     "Lasso",
     "LassoCV",
     "LegendreFeatures",
+    "LinearSVC",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "PoissonRegressor",
+    "RegularizedClassifier",
+    "RegularizedRegressor",
     "Ridge",
     "RidgeCV",
+    "TweedieRegressor",
     "enet_path",
     "lasso_path",
 ]

@@ -1,48 +1,151 @@
-"""What the linear regressors share."""
+"""What the linear estimators share."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from regcore._matrix import read_matrix
+from regcore._categories import Levels
+from regcore._labels import decide, one_for_two
+from regcore._matrix import is_sparse, read_matrix
 from regcore._prediction import multiply
-from regcore._validation import Floats
+from regcore._validation import Floats, as_floats, as_offset, check_flag, check_number
 from regcore.solvers._problem import Problem
 
 
-class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    coef_: Floats
+class LinearModel(BaseEstimator):  # type: ignore[misc]
+    coef_: Any
     intercept_: Any
     feature_names_in_: Any
+    _levels: Levels = None
 
-    def _keep(self, X: Any, problem: Problem, coef: Floats, intercepts: Floats) -> None:
-        """Set the attributes that all have, from a row and an intercept for each target."""
+    def _keep_features(self, X: Any, problem: Problem) -> None:
+        for name in "feature_names_in_", "coef_names_", "_levels":
+            self.__dict__.pop(name, None)
         if type(X) is np.ndarray:
             # scikit-learn's own bookkeeping takes longer than a small fit.
             self.n_features_in_ = problem.n_features
-            self.__dict__.pop("feature_names_in_", None)
         else:
-            validate_data(self, X if hasattr(X, "columns") else problem.X, skip_check_array=True)
-        self.coef_ = coef if len(coef) > 1 else coef[0]
-        has_several = problem.output_shape and problem.fit_intercept
-        self.intercept_ = intercepts.copy() if has_several else intercepts[0]
+            validate_data(self, problem.X_for_users, skip_check_array=True)
+        if problem.levels:
+            self._levels, self.coef_names_ = problem.levels, np.array(problem.feature_names, object)
 
     def _read(self, X: Any) -> Any:
         """New rows, checked against those of the fit."""
         check_is_fitted(self, "coef_")
-        matrix, _ = read_matrix(X)
-        named = X if hasattr(X, "columns") else matrix
-        validate_data(self, named, reset=False, skip_check_array=True)
+        is_frame = hasattr(X, "columns")
+        if self._levels and not is_frame:
+            raise TypeError("the fit had categorical columns, so X must be a frame")
+        matrix, _ = read_matrix(X, self._levels)
+        validate_data(self, X if is_frame else matrix, reset=False, skip_check_array=True)
         return matrix
 
-    def predict(self, X: Any) -> Floats:
-        """X @ coef_.T + intercept_."""
-        predictions: Floats = multiply(self._read(X), self.coef_) + self.intercept_
-        return predictions
+    def _predictor(self, X: Any, offset: Any = None) -> Floats:
+        predictor: Floats = multiply(self._read(X), self.coef_) + self.intercept_
+        if isinstance(self, LinearClassifier) and predictor.shape[1] == 1:
+            predictor = predictor[:, 0]
+        return predictor if offset is None else predictor + as_offset(offset, predictor.shape)
+
+    def _warm_start(self, problem: Problem) -> Any:
+        """The last fit's coefficients, if they are wanted and have the right shape."""
+        if not (check_flag("warm_start", self.warm_start) and hasattr(self, "coef_")):
+            return None
+        coef = self.coef_.toarray() if is_sparse(self.coef_) else np.atleast_2d(self.coef_)
+        return coef if coef.shape == (len(problem.targets), problem.n_features) else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
+    def _keep(self, X: Any, problem: Problem, coef: Floats, intercepts: Floats) -> None:
+        """Set the attributes that all have, from a row and an intercept for each target."""
+        self._keep_features(X, problem)
+        self.coef_ = coef if len(coef) > 1 else coef[0]
+        has_several = problem.output_shape and problem.fit_intercept
+        self.intercept_ = intercepts.copy() if has_several else intercepts[0]
+
+    def predict(self, X: Any) -> Floats:
+        """X @ coef_.T + intercept_."""
+        return self._predictor(X)
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
+    def _problem(self, X: Any, y: Any, loss: Any, **options: Any) -> Problem:
+        """Without class weights. A `loss` of None is logistic or multinomial, as y needs."""
+        if getattr(y, "shape", ())[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        problem = Problem(X, y, loss=loss, **options)
+        if not problem.loss._is_classifier:
+            raise ValueError(f"{problem.loss} is a loss for regression: use RegularizedRegressor")
+        return problem
+
+    def _class_weights(self, problem: Problem) -> Floats:
+        if self.class_weight is None:
+            return np.ones(len(problem.classes))
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            totals = np.bincount(problem.codes, problem.given_weights)
+            weights: Floats = totals.mean() / totals
+            return weights
+        # Each class once is enough for the names to be checked.
+        found = compute_class_weight(self.class_weight, classes=problem.classes, y=problem.classes)
+        if not (np.isfinite(weights := as_floats("class_weight", found)) & (weights > 0)).all():
+            raise ValueError(f"class_weight must be positive and finite, not {self.class_weight}")
+        return weights
+
+    def _weighted(self, problem: Problem, by_class: Floats | None = None) -> Problem:
+        """With class weights in the fit, and not in held-out scores."""
+        if self.class_weight is None:
+            return problem
+        by_class = self._class_weights(problem) if by_class is None else by_class
+        return problem.reweighted(by_class[problem.codes])
+
+    def _keep(self, X: Any, problem: Problem, coef: Floats, intercepts: Floats) -> None:
+        self._keep_features(X, problem)
+        self.classes_, self.coef_, self.intercept_ = problem.classes, coef, intercepts.copy()
+
+    def decision_function(self, X: Any) -> Floats:
+        """The linear predictor: one number a row for two classes, and otherwise one a class."""
+        return one_for_two(self._predictor(X))
+
+    def predict(self, X: Any) -> Any:
+        """The class with the highest linear predictor."""
+        predictor = self._predictor(X)
+        return decide(self.classes_, predictor)
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = self.coef_.toarray() if is_sparse(self.coef_) else self.coef_
+        return self
+
+
+def one_target(problem: Problem) -> Problem:
+    if len(problem.targets) > 1:
+        raise ValueError(
+            f"y has several columns, in shape {problem.y.shape}, and y must be one target: "
+            "regcore.solve and regcore.cross_validate take several"
+        )
+    if problem.output_shape:
+        column_or_1d(problem.y, warn=True)
+    return problem.replace(output_shape=())
+
+
+def strength_of(C: Any) -> float:
+    """1 / C, which multiplies the penalty of a summed loss."""
+    if np.inf == C:
+        return 0.0
+    if not check_number("C", C):
+        raise ValueError("C must be positive, not 0")
+    return 1 / float(C)

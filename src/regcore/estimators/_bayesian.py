@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from regcore._axes import Axes
 from regcore._prediction import multiply
 from regcore._results import public
 from regcore._validation import Floats, check_count, check_flag, check_number
-from regcore.estimators._base import LinearRegressor
+from regcore.estimators._base import LinearRegressor, one_target
 from regcore.estimators._evidence import Evidence, Gamma, Peak
 from regcore.estimators._posterior import Posterior
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import Run
 from regcore.solvers._solutions import warn_if_short
+from regcore.solvers._squared import SquaredRun
 
 
 @public
@@ -98,7 +98,7 @@ class BayesianRidge(LinearRegressor):
         with problem.threads as team:
             # The second turn is for wide data whose Gram turns out too coarse for the answer.
             for least_alpha in math.inf, 0.0:
-                run = Run(problem, team)
+                run = SquaredRun(problem, team)
                 axes = Axes(run, least_alpha)
                 evidence = self._evidence(problem, axes)
                 peak = self._search(evidence, start)
@@ -129,11 +129,7 @@ class BayesianRidge(LinearRegressor):
         problem = Problem(
             X, y, penalty="l2", sample_weight=sample_weight, fit_intercept=self.fit_intercept
         )
-        if len(problem.targets) > 1:
-            raise ValueError(f"y must be one target, not shape {problem.y.shape}")
-        if problem.output_shape:
-            column_or_1d(problem.y, warn=True)
-        return problem.replace(output_shape=())
+        return one_target(problem)
 
     def _start(self, problem: Problem) -> tuple[float, float]:
         """The logarithm of the noise's precision, and the position."""

@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED
 
 from regcore._results import public
-from regcore._validation import Bounds, check_flag, check_number
+from regcore._validation import Bounds, check_number
 from regcore.estimators._base import LinearRegressor
 from regcore.estimators._paths import enet_path
 from regcore.penalties import L1L2
@@ -100,10 +100,7 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
             tol=self.tol,
             max_iter=1000 if self.max_iter is None else self.max_iter,
         )
-        init = None
-        if check_flag("warm_start", self.warm_start) and hasattr(self, "coef_"):
-            fits = np.atleast_2d(self.coef_).shape == (len(problem.targets), problem.n_features)
-            init = self.coef_ if fits else None
+        init = self._warm_start(problem)
         solutions = solve_targets(problem, np.array([[check_number("alpha", self.alpha)]]), init)
         records = solutions.records[0]
         self._keep(X, problem, solutions.dense(), records["intercept"])

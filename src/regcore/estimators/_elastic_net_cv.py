@@ -5,11 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
-from sklearn.utils.validation import column_or_1d
 
 from regcore._results import public
 from regcore._validation import Bounds, as_floats
-from regcore.estimators._base import LinearRegressor
+from regcore.estimators._base import LinearRegressor, one_target
 from regcore.estimators._paths import enet_path, lasso_path
 from regcore.penalties import L1L2
 from regcore.selection._api import choose
@@ -42,14 +41,7 @@ class _CrossValidated(LinearRegressor):
             max_iter=self.max_iter,
             progress=bool(self.verbose) or None,
         )
-        if len(problem.targets) > 1:
-            raise ValueError(
-                "y has several columns, but this estimator takes one: for several targets at "
-                "one alpha, use regcore.cross_validate"
-            )
-        if problem.output_shape:
-            column_or_1d(problem.y, warn=True)
-            problem = problem.of_target(0)
+        problem = one_target(problem)
         is_loo = isinstance(self.cv, str) and self.cv == "loo"
         folds = None if is_loo else make_folds(problem, check_cv(self.cv), groups, None)
         problems = [problem.with_penalty(L1L2(ratio)) for ratio in ratios]

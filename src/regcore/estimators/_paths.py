@@ -8,8 +8,8 @@ from regcore._progress import Progress
 from regcore.penalties import L1L2
 from regcore.solvers._drive import Grid, as_inits
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import Run
 from regcore.solvers._solutions import warn_if_short
+from regcore.solvers._squared import SquaredRun
 
 _PASSED_ON = frozenset({"tol", "max_iter", "sample_weight"})
 _IGNORED = frozenset({"random_state", "selection"})
@@ -75,7 +75,7 @@ def enet_path(
     grid = Grid(problem, n_alphas if alphas is None else alphas, eps, None)
     inits = as_inits("coef_init", coef_init, problem)
     with problem.threads as team, Progress(problem.progress, grid.n_solves, team):
-        reached, solutions = grid.solve(Run(problem, team), inits)
+        reached, solutions = grid.solve(SquaredRun(problem, team), inits)
     warn_if_short(problem, reached[:, None], solutions.records, depth=3)
     coefs = solutions.dense().T.reshape(*problem.output_shape, -1, len(reached))
     records = solutions.records[:, 0]

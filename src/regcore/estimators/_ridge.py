@@ -15,9 +15,9 @@ from regcore.selection._folds import make_folds
 from regcore.selection._leave_out import check_leave_one_out, fill_gaps
 from regcore.solvers._drive import Grid, solve_targets
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import METHODS, warn_if_short
+from regcore.solvers._squared import SquaredRun
 
 
 def _as_strengths(name: str, value: Any) -> Floats:
@@ -199,7 +199,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
         judge, scaled = Judge(self.scoring), alphas / problem.total_weight
         is_separate = self.alpha_per_target and len(problem.targets) > 1
         with problem.threads as team:
-            run = Run(problem, team)
+            run = SquaredRun(problem, team)
             decomposition = run.decompose(scaled, needs_spectrum=False, leaves_out=True)
             keep = self.store_cv_results or self.scoring is not None
             errors, residuals = decomposition.leave_one_out(scaled, summed=True, keep=keep)
@@ -218,7 +218,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
         return solutions.dense(), solutions.records["intercept"][0]
 
     def _score_rows(
-        self, run: Run, alphas: Floats, residuals: Floats, judge: Judge, is_separate: bool
+        self, run: SquaredRun, alphas: Floats, residuals: Floats, judge: Judge, is_separate: bool
     ) -> Any:
         """Scores by (alpha, target), or in one column; and `cv_results_` if it is wanted."""
         problem, solutions = run.problem, run.solve(alphas[:, None])

@@ -10,18 +10,17 @@ from numpy.typing import ArrayLike
 from regcore._progress import Progress
 from regcore._results import lowest
 from regcore._threads import cuts
-from regcore._validation import Bounds, Floats, check_flag
+from regcore._validation import Bounds, Floats, as_shares, check_flag
 from regcore.losses import Loss
 from regcore.penalties import Penalty
 from regcore.selection._folds import Fold, is_scored, make_folds
 from regcore.selection._leave_out import leave_one_out
 from regcore.selection._result import CrossValidation
-from regcore.selection._search import Search, Track
+from regcore.selection._search import Search, Track, warn_of_short_fits
 from regcore.solvers._drive import Grid, assemble_path
 from regcore.solvers._problem import Problem
 from regcore.solvers._relax import check_relax
-from regcore.solvers._scoring import Judge
-from regcore.solvers._solutions import warn_if_short
+from regcore.solvers._scoring import HeldOut, Judge
 
 _DEFAULT_SHARES = 0.0, 0.25, 0.5, 0.75, 1.0
 _FOLDS_AT_ONCE = 512
@@ -58,8 +57,9 @@ def cross_validate(
     Every fit is certified to `tol`. Each fold is centred and standardised on its own rows.
 
     Args:
-        cv: A number of shuffled folds, a scikit-learn splitter, (train, test) pairs, or "loo".
-            That is leave-one-out from the leverages: exact for ridge, and otherwise approximate.
+        cv: A number of shuffled folds (stratified for a classifier), a scikit-learn splitter,
+            (train, test) pairs, or "loo". That is leave-one-out from the leverages: exact for
+            ridge with squared loss, and otherwise approximate.
         groups: A label for each row, for the splitter. A number of folds keeps groups whole.
         scoring: A scikit-learn scorer, or its name, whose result is negated. By default the mean
             loss, which for squared loss is the mean squared error.
@@ -70,9 +70,7 @@ def cross_validate(
 
     The other arguments are those of `path`.
     """
-    penalties: list[Any] = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
-    if not penalties:
-        raise ValueError("penalty is an empty list")
+    penalties = as_penalties(penalty)
     problem = Problem(
         X,
         y,
@@ -89,8 +87,32 @@ def cross_validate(
         n_threads=n_threads,
         progress=progress,
     )
-    problems = [problem, *map(problem.with_penalty, penalties[1:])]
-    shares = _as_shares(relax, problems)
+    grid, keep = Grid(problem, alphas, eps, max_features), keep_predictions
+    folding = cv, groups, random_state
+    return search(
+        problem, penalties, grid, folding, scoring, relax, check_flag("keep_predictions", keep)
+    )
+
+
+def as_penalties(penalty: Any) -> list[Any]:
+    penalties = list(penalty) if isinstance(penalty, list | tuple) else [penalty]
+    if not penalties:
+        raise ValueError("penalty is an empty list")
+    return penalties
+
+
+def search(
+    problem: Problem,
+    penalties: list[Any],
+    grid: Grid,
+    folding: tuple[Any, Any, Any],
+    scoring: Any,
+    relax: Any = False,
+    keep_predictions: bool = False,
+) -> CrossValidation:
+    """For a problem with the first of the penalties. `folding` is cv, groups and random_state."""
+    problems, (cv, groups, _) = [problem, *map(problem.with_penalty, penalties[1:])], folding
+    shares = _refit_shares(relax, problems)
     if isinstance(cv, str) and cv == "loo":
         if groups is not None:
             raise ValueError("cv='loo' leaves out rows, not groups: pass LeaveOneGroupOut()")
@@ -98,14 +120,11 @@ def cross_validate(
             raise ValueError("cv='loo' cannot see that a refit's features were chosen: use folds")
         folds = None
     else:
-        folds = make_folds(problem, cv, groups, random_state)
-    grid, keep = Grid(problem, alphas, eps, max_features), keep_predictions
-    return choose(
-        problems, grid, folds, Judge(scoring), shares, check_flag("keep_predictions", keep)
-    )
+        folds = make_folds(problem, *folding)
+    return choose(problems, grid, folds, Judge(scoring), shares, keep_predictions, depth=6)
 
 
-def _as_shares(relax: Any, problems: list[Problem]) -> list[float]:
+def _refit_shares(relax: Any, problems: list[Problem]) -> list[float]:
     if isinstance(relax, bool | np.bool_):
         relax = _DEFAULT_SHARES if relax else 0.0
     shares = list(relax) if np.ndim(relax) else [relax]
@@ -122,6 +141,7 @@ def choose(
     shares: Sequence[float] = (0.0,),
     keep_predictions: bool = False,
     summed: bool = False,
+    depth: int = 5,
 ) -> CrossValidation:
     """Search problems that differ only in their penalties. Without folds, leave one row out."""
     problem = problems[0]
@@ -129,23 +149,20 @@ def choose(
     with problem.threads as team, Progress(problem.progress, n_solves, team):
         if folds is None:
             tracks = [leave_one_out(each, grid, judge, team, keep_predictions) for each in problems]
-            weights = problem.weights if judge.scorer is None else None
+            weights = HeldOut(problem).weights if judge.scorer is None else None
+            weights = None if weights is None else as_shares(weights)
         else:
-            search = Search(folds, judge, team, shares, keep_predictions, summed)
+            run = Search(folds, judge, team, shares, keep_predictions, summed)
             is_shared = all(each.center is None for each in problems)
             groups = [problems] if is_shared else [[each] for each in problems]
-            tracks = [track for group in groups for track in search(group, grid)]
+            tracks = [track for group in groups for track in run(group, grid)]
             weights = np.array([is_scored(problem, fold) for fold in folds], float)
         results = [
             _summarise(track, index, share, weights)
             for track in tracks
             for index, share in enumerate(shares)
         ]
-    for track in tracks:
-        fits = [each.records for each in (track.solutions, track.refitted) if each is not None]
-        warn_if_short(problem, track.alphas[:, None], np.array(fits))
-        if track.short:
-            warn_if_short(problem, track.alphas[:, None], np.array(track.short), "a fold's fit")
+    warn_of_short_fits(tracks, depth)
     best = results[lowest(np.array([result.mean[result.index_min] for result in results]))]
     if not np.isfinite(best.mean[best.index_min]):
         raise ValueError(

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from regcore._roots import face_root, inverse_root
 from regcore._validation import Floats
-from regcore.solvers._faces import face_root, inverse_root
 
 
 class FaceBasis:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from regcore._columns import Columns
 from regcore._threads import cuts
-from regcore._validation import Floats
+from regcore._validation import Floats, Mask
 from regcore.solvers._faces import Face
 
 # A row dominates a column if it holds this share of its sum of squares, and so many rows' worth.
@@ -33,13 +33,14 @@ def dominant_squares(columns: Columns, leverages: Floats) -> sparse.csr_array:
     return sparse.csr_array(sparse.vstack(parts))
 
 
-def mark_doubtful(columns: Columns, squares: Any, face: Face, residuals: Floats) -> None:
-    """Set NaN on the rows that dominate a column of the face, if they matter to the mean."""
+def find_doubtful(columns: Columns, squares: Any, face: Face, errors: Floats) -> Mask:
+    """The rows that dominate a column of the face, if they matter to the mean of `errors`."""
     positions = np.searchsorted(columns.features, face.features)
     held = squares[positions]
     totals = columns.norms[positions] ** 2 + face.curvatures
     shares = held.data / np.repeat(totals, np.diff(held.indptr))
     shares = np.minimum(np.bincount(held.indices, shares, columns.n_rows), 1)
-    errors = np.nan_to_num(columns.weights * residuals**2, posinf=0)
-    if errors @ (shares * (2 - shares)) > _HARMLESS_ERROR * errors.sum():
-        residuals[shares > _DOMINANT_SHARE] = np.nan
+    errors = np.nan_to_num(columns.weights * errors, posinf=0)
+    matters = errors @ (shares * (2 - shares)) > _HARMLESS_ERROR * errors.sum()
+    is_doubtful: Mask = (shares > _DOMINANT_SHARE) & matters
+    return is_doubtful

@@ -33,15 +33,17 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
         count = check_count("cv", cv, least=2)
         if count > n_rows:
             raise ValueError(f"cv asks for {count} folds, but X has only n_samples={n_rows} rows")
-        if groups is None:
+        if groups is None and problem.classes is None:
             # The folds of a shuffled KFold, without the second that importing it takes.
             order = _random(random_state).permutation(n_rows)
             return _checked(problem, [Fold(None, np.sort(t)) for t in np.array_split(order, count)])
-        from sklearn.model_selection import GroupKFold
+        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
-        cv = GroupKFold(count, shuffle=True, random_state=_random(random_state))
+        by_groups = GroupKFold if problem.classes is None else StratifiedGroupKFold
+        splitter = StratifiedKFold if groups is None else by_groups
+        cv = splitter(count, shuffle=True, random_state=_random(random_state))
     if hasattr(cv, "split") and not isinstance(cv, str):
-        y = problem.y.reshape(n_rows, *problem.output_shape)
+        y = problem.y_for_users() if problem.classes is None else problem.codes
         cv = cv.split(problem.X_for_users, y, **({} if groups is None else {"groups": groups}))
     elif isinstance(cv, str) or not isinstance(cv, Iterable):
         error = ValueError if isinstance(cv, str) else TypeError

@@ -1,6 +1,7 @@
 """Leave-one-out without a refit for each row."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from regcore._matrix import check_memory
 from regcore._team import Team
 from regcore._threads import cuts
 from regcore._validation import Floats
+from regcore.losses import Hinge
+from regcore.selection._curved import approximate_predictors
 from regcore.selection._folds import Fold
 from regcore.selection._leverages import approximate_residuals
 from regcore.selection._search import Track
@@ -16,6 +19,8 @@ from regcore.solvers._problem import Problem
 from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import Solutions
+from regcore.solvers._squared import SquaredRun
+from regcore.solvers._start import start_run
 
 _SCORES_AT_ONCE, _MOST_REFITS = 2**16, 10
 
@@ -26,31 +31,33 @@ def leave_one_out(
     """Each row is a fold. A scorer, which may need many rows, is given all as a single fold."""
     check_leave_one_out(problem)
     check_memory(24 * problem.n_rows * grid.n_solves, "cv='loo'")
-    run = Run(problem, team)
+    run = start_run(problem, team)
     alphas = grid.alphas(run)
-    is_exact = _is_exact(problem)
-    if is_exact:
-        run.decompose(alphas, needs_spectrum=True)
-    alphas, solutions = grid.solve(run, alphas=alphas)
-    if is_exact:
-        residuals = run.decompose(alphas, True).leave_one_out(alphas, summed=False, keep=True)[1]
+    if not isinstance(run, SquaredRun):
+        alphas, solutions = grid.solve(run, alphas=alphas)
+        residuals = -approximate_predictors(run, alphas, solutions)
+    elif _is_exact(problem):
+        decomposition = run.decompose(alphas, needs_spectrum=True)
+        alphas, solutions = grid.solve(run, alphas=alphas)
+        residuals = decomposition.leave_one_out(alphas, summed=False, keep=True)[1]
     else:
+        alphas, solutions = grid.solve(run, alphas=alphas)
         residuals = approximate_residuals(run, alphas, solutions)
     fill_gaps(run, alphas, solutions, residuals, summed=False)
-    y = problem.y[:, None]
-    predictions = [y - residuals] if keep_predictions else None
+    y, origin = problem.y[:, None], _origin(problem)
+    predictions = [problem.loss.mean(origin - residuals)] if keep_predictions else None
     if judge.scorer is None:
 
         def score(rows: slice) -> None:
-            losses = problem.loss._held_out(y[rows], y[rows] - residuals[rows])
+            losses = problem.loss._held_out(y[rows], origin[rows] - residuals[rows])
             residuals[rows, :, 0] = losses.sum(axis=2) if problem.output_shape else losses[:, :, 0]
 
         runs = cuts(problem.n_rows, max(1, _SCORES_AT_ONCE // residuals[0].size))
         team.map(score, runs, residuals.size)
         scores = np.ascontiguousarray(residuals[:, :, 0]).T
     else:
-        is_defined = np.isfinite(residuals).all(axis=(0, 2))
-        guesses = np.where(is_defined[:, None], y - residuals, y)
+        is_defined: Any = np.isfinite(residuals).all(axis=(0, 2))
+        guesses = np.where(is_defined[:, None], origin - residuals, origin)
         scores = judge.score(HeldOut(problem), alphas, solutions, guesses)
         scores = np.where(is_defined, scores, np.inf)[:, None]
     return Track(run, alphas, solutions, None, scores[None], predictions)
@@ -61,6 +68,8 @@ def check_leave_one_out(problem: Problem) -> None:
         raise ValueError(
             "leave-one-out needs two rows of nonzero sample_weight, but X has in effect 1 sample"
         )
+    if isinstance(problem.loss, Hinge):
+        raise ValueError("cv='loo' needs a smooth loss: use folds, or 'squared_hinge'")
     if problem.matrix is not None and problem.bounds:
         raise ValueError("cv='loo' cannot take both bounds and a penalty matrix: use folds")
 
@@ -75,7 +84,7 @@ def fill_gaps(
     """
     problem, is_exact = run.problem, _is_exact(run.problem)
     if problem.weights is not None and len(rows := np.flatnonzero(problem.weights == 0)):
-        residuals[rows] = problem.y[rows, None] - HeldOut(problem, rows).predict(solutions)
+        residuals[rows] = _origin(problem)[rows] - HeldOut(problem, rows).predict(solutions)
     rows = np.flatnonzero(np.isnan(residuals).any(axis=(1, 2)))
     n_folds = len(rows) if is_exact else min(len(rows), _MOST_REFITS)
 
@@ -83,15 +92,21 @@ def fill_gaps(
         fold, team = Fold(None, rows[first::n_folds]), Team(1, run.team)
         rest = problem.with_counts(fold.train_counts(problem.n_rows))
         own = alphas[:, None] * (problem.total_weight / rest.total_weight) ** summed
-        other = Run(rest, team, partial(rest.design, team, None, run.design))
-        if is_exact:
+        other = start_run(rest, team, partial(rest.design, team, None, run.design))
+        if is_exact and isinstance(other, SquaredRun):
             other.decompose(own, needs_spectrum=False)
         predictions = HeldOut(problem, fold.test).predict(other.solve(own))
-        found, known = problem.y[fold.test, None] - predictions, residuals[fold.test]
+        found, known = _origin(problem)[fold.test] - predictions, residuals[fold.test]
         residuals[fold.test] = np.where(np.isnan(known), found, known)
 
     run.team.map(refit, range(n_folds), n_folds * problem.X.size)
 
 
 def _is_exact(problem: Problem) -> bool:
-    return problem.penalty._is_quadratic() and not problem.bounds
+    return problem.is_squared and problem.penalty._is_quadratic() and not problem.bounds
+
+
+def _origin(problem: Problem) -> Floats:
+    """What a residual is the linear predictor's shortfall from."""
+    origin: Floats = problem.y if problem.is_squared else np.zeros_like(problem.y)
+    return origin[:, None]

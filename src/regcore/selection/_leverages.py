@@ -15,10 +15,10 @@ from scipy import sparse
 from regcore._columns import Columns
 from regcore._validation import Floats
 from regcore.selection._basis import FaceBasis
-from regcore.selection._doubts import dominant_squares, mark_doubtful
+from regcore.selection._doubts import dominant_squares, find_doubtful
 from regcore.solvers._faces import Face, RowSystem, find_faces
-from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions
+from regcore.solvers._squared import SquaredRun
 
 _MOST_FEATURES = 8192
 # A factor whose curvature is out of date is kept, if a new one would take more than this many
@@ -31,7 +31,7 @@ _MOST_DIRECTIONS = 512
 _LEAST_ROOM, _AMPLE_ROOM, _LEAST_SHARE = 1e-7, 0.2, 0.1
 
 
-def approximate_residuals(run: Run, alphas: Floats, solutions: Solutions) -> Floats:
+def approximate_residuals(run: SquaredRun, alphas: Floats, solutions: Solutions) -> Floats:
     """The left-out residuals, by (row, alpha, target). NaN where a row must be refitted."""
     problem, design, n_targets = run.problem, run.design, len(run.problem.targets)
     penalty = problem.penalty_kernel(problem.penalty, design)
@@ -64,11 +64,11 @@ def approximate_residuals(run: Run, alphas: Floats, solutions: Solutions) -> Flo
                     stretch.by_rows(alphas[cases], some, w, out)
                 squares = dominant_squares(columns, leverages)
                 for case, face in zip(cases if squares.nnz else (), some, strict=False):
-                    mark_doubtful(columns, squares, face, out[:, case])
+                    out[find_doubtful(columns, squares, face, out[:, case] ** 2), case] = np.nan
     return residuals
 
 
-def _columns_of(run: Run, coefs: Any) -> Columns:
+def _columns_of(run: SquaredRun, coefs: Any) -> Columns:
     return run.problem.columns(run.design, np.unique(coefs.indices).astype(np.intc), run.team)
 
 

@@ -17,7 +17,8 @@ from regcore.solvers._problem import Problem
 from regcore.solvers._relax import blend, refit
 from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
-from regcore.solvers._solutions import Solutions
+from regcore.solvers._solutions import Solutions, warn_if_short
+from regcore.solvers._start import start_run
 
 # A path costs at least this many nanoseconds for each alpha and entry of X.
 _COST_PER_ALPHA, _COST_PER_ENTRY = 3e3, 1.0
@@ -28,7 +29,8 @@ class Track:
     """One penalty's fits to all rows, and what the folds have made of it.
 
     `scores` is by (relax, alpha, fold). `predictions`, if kept, is by (relax, row, alpha, target),
-    and `short` holds the records of any fold that did not converge.
+    and `short` holds the records of any fold that did not converge. `by_fold` has their
+    solutions, if those are kept.
     """
 
     run: Run
@@ -38,6 +40,7 @@ class Track:
     scores: Floats
     predictions: Any = None
     short: list[Any] = field(default_factory=list)
+    by_fold: dict[int, Solutions] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Search:
     shares: Sequence[float] = (0.0,)
     keep_predictions: bool = False
     summed: bool = False
+    keep_solutions: bool = False
 
     def __call__(self, problems: list[Problem], grid: Grid) -> list[Track]:
         problem, team = problems[0], self.team
@@ -78,7 +82,7 @@ class Search:
         return tracks
 
     def _batches(self, problem: Problem) -> Iterator[tuple[Sequence[int], Cells | None]]:
-        if not suits_moments(problem, len(self.folds)):
+        if not problem.is_squared or not suits_moments(problem, len(self.folds)):
             yield range(len(self.folds)), None
             return
         for indices, labels in batches(problem, list(self.folds)):
@@ -95,7 +99,9 @@ class Search:
             yield indices, cells
 
     def _follow(self, problem: Problem, grid: Grid, moments: Any) -> Track:
-        run = Run(problem, self.team, partial(problem.design, self.team, moments))
+        run = start_run(problem, self.team, partial(problem.design, self.team, moments))
+        # The folds use it from several threads.
+        run.design  # noqa: B018
         alphas, solutions = grid.solve(run)
         refitted = refit(run, solutions) if any(self.shares) else None
         scores = np.full((len(self.shares), len(alphas), len(self.folds)), np.nan)
@@ -118,13 +124,17 @@ class Search:
             for track in tracks:
                 whole, held_out = track.run.problem, HeldOut(track.run.problem, fold.test)
                 problem = whole.with_counts(counts)
-                run = Run(problem, team, partial(problem.design, team, moments, track.run.design))
+                run = start_run(
+                    problem, team, partial(problem.design, team, moments, track.run.design)
+                )
                 alphas = track.alphas * (whole.total_weight / problem.total_weight) ** self.summed
                 solutions = run.solve(alphas[:, None])
                 refitted = refit(run, solutions) if any(self.shares) else solutions
                 records = blend(solutions, refitted, max(self.shares)).records
                 if records["status"].any():
                     track.short.append(records)
+                if self.keep_solutions:
+                    track.by_fold[index] = solutions
                 guess, labels = [], track.alphas * whole.total_weight**self.summed
                 for scores, share in zip(track.scores, self.shares, strict=True):
                     blended = blend(solutions, refitted, share)
@@ -134,9 +144,18 @@ class Search:
                     else:
                         scores[:, index] = errors.sum(axis=1)
                     if self.keep_predictions:
-                        guess.append(held_out.predict(blended))
+                        guess.append(whole.loss.mean(held_out.predict(blended)))
                 guesses += [np.array(guess)] if guess else []
         finally:
             team.close()
         self.team.n_solved += team.n_solved
         return guesses
+
+
+def warn_of_short_fits(tracks: list[Track], depth: int = 5) -> None:
+    for track in tracks:
+        fits = [each.records for each in (track.solutions, track.refitted) if each is not None]
+        for what, records in ("the fit", fits), ("a fold's fit", track.short):
+            if records:
+                alphas = track.alphas[:, None]
+                warn_if_short(track.run.problem, alphas, np.array(records), what, depth)

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regcore._prediction import check_new_rows
+from regcore._matrix import check_new_rows
 from regcore._progress import Progress
 from regcore._results import Fit, Path
 from regcore._validation import Bounds, check_count, check_finite, check_number
 from regcore.losses import Loss
 from regcore.penalties import Penalty
-from regcore.solvers._drive import EarlyStop, Grid, assemble_path, solve_targets
+from regcore.solvers._drive import EarlyStop, Grid, assemble_path, solve_problem
 from regcore.solvers._problem import Problem
 from regcore.solvers._relax import blend, check_relax, refit
-from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
-from regcore.solvers._solutions import METHODS, warn_if_short
+from regcore.solvers._solutions import warn_if_short
+from regcore.solvers._start import start_run
 
 
 def solve(
@@ -49,9 +49,10 @@ def solve(
 
     Args:
         X: An array, a SciPy sparse matrix, or a pandas or polars frame. It is never changed.
-        y: The target, or one column per target.
-        alpha: The penalty's strength; 0 is least squares, of least norm if that is not unique.
-        loss: "squared", or an object from `regcore.losses`.
+        y: The target, or one column per target; or for a classifier, any labels.
+        alpha: The penalty's strength. With squared loss, 0 gives the fit of least norm.
+        loss: "squared", "logistic", "multinomial", "poisson", "gamma", "hinge", "squared_hinge",
+            or an object from `regcore.losses`.
         penalty: "l1", "l2", or an object from `regcore.penalties`.
         sample_weight: A non-negative weight for each row. Whole weights equal repeated rows.
         offset: A known term of each row's linear predictor.
@@ -82,21 +83,7 @@ def solve(
         n_threads=n_threads,
         progress=progress,
     )
-    alpha = check_number("alpha", alpha)
-    solutions = solve_targets(problem, np.array([[alpha]]), init)
-    coef, records = solutions.dense(), solutions.records[0].tolist()
-    intercepts, objectives, _, gaps, _, statuses, n_iters, methods = zip(*records, strict=True)
-    return Fit(
-        coef=coef if problem.output_shape else coef[0],
-        intercept=np.array(intercepts) if problem.output_shape else intercepts[0],
-        alpha=alpha,
-        objective=sum(objectives),
-        gap=sum(gaps),
-        converged=not any(statuses),
-        n_iter=max(n_iters),
-        method=METHODS[methods[-1]],
-        feature_names=problem.feature_names,
-    )
+    return solve_problem(problem, check_number("alpha", alpha), init)
 
 
 def path(
@@ -158,7 +145,7 @@ def path(
     grid, share = Grid(problem, alphas, eps, max_features), check_relax(relax, problem)
     early_stop, scores = _early_stop(problem, validation, scoring, patience), None
     with problem.threads as team, Progress(progress, grid.n_solves * (1 + bool(share)), team):
-        run = Run(problem, team)
+        run = start_run(problem, team)
         if early_stop is None:
             reached, solutions = grid.solve(run)
         else:
@@ -190,6 +177,8 @@ def _early_stop(problem: Problem, validation: Any, scoring: Any, patience: Any) 
             loss=problem.loss,
             sample_weight=weights,
             offset=offset,
+            penalty="l2",
+            like=problem,
         )
         check_new_rows(
             rows.n_features, rows.feature_names, problem.n_features, problem.feature_names

@@ -1,17 +1,21 @@
 """Effective degrees of freedom: the trace of the hat matrix, without the intercept."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from regcore._columns import Columns
+from regcore._roots import face_root
 from regcore._team import Team
-from regcore._validation import Floats
-from regcore.solvers._faces import Face, RowSystem, face_root, find_faces
+from regcore._validation import Floats, Indices
+from regcore.solvers._faces import Face, RowSystem, find_faces
+from regcore.solvers._hessians import FaceHessian, face_hessians
+from regcore.solvers._problem import Problem
 from regcore.solvers._run import Run
-from regcore.solvers._solutions import Solutions
+from regcore.solvers._solutions import Solutions, by_group
 
 # The trace is exact if the face's features or the rows are no more than this. Otherwise it is
 # estimated from this many random vectors.
@@ -28,13 +32,13 @@ def degrees_of_freedom(
     """
     problem = run.problem
     most = problem.n_counted_rows - problem.fit_intercept
-    df, shape = np.minimum(solutions.records["df"], most), (len(alphas), *problem.output_shape)
+    most *= max(1, problem.output_groups()[0].stop - 1)
+    df = np.minimum(solutions.records["df"], most)
     refit_df = 0 if refitted is None else np.minimum(refitted.records["df"], most)
     cases = np.flatnonzero(np.isnan(df))
 
     def blended() -> Floats:
-        total: Floats = (1 - share) * df + share * refit_df
-        return total.reshape(shape)
+        return by_group(problem, (1 - share) * df + share * refit_df)
 
     if not len(cases):
         return blended()
@@ -43,6 +47,11 @@ def degrees_of_freedom(
     is_used = (run.design.norms != 0) & is_dense
     is_used[solutions.features if solutions.features is not None else []] = True
     used = np.flatnonzero(is_used).astype(np.intc)
+    if not problem.is_squared:
+        used = used if len(used) else np.zeros(1, np.intc)
+        return partial(
+            _smooth_traces, problem.restricted(used, True), used, alphas, solutions, df, blended
+        )
     gram = run.cached_gram(used) if len(used) <= min(problem.n_rows, _LARGEST_EXACT) else None
     part = problem.restricted(used, keep_data=gram is None)
     scales, norms = run.design.scales[used], run.design.norms[used]
@@ -64,6 +73,32 @@ def degrees_of_freedom(
     return compute
 
 
+def _smooth_traces(
+    part: Problem,
+    used: Indices,
+    alphas: Floats,
+    solutions: Solutions,
+    df: Floats,
+    finish: Callable[[], Floats],
+) -> Floats:
+    """Fill in `df`, for a part of the problem that has only the `used` features."""
+    own = Solutions.of(solutions.records, solutions.coefs()[:, used])
+    with part.threads as team:
+        features = np.arange(len(used), dtype=np.intc)
+        columns = part.columns(part.design(team), features, team)
+        for i, outputs, hessian in face_hessians(part, columns, alphas, own):
+            df[i, outputs.start] = (
+                hessian.trace() if hessian.size <= _LARGEST_EXACT else _estimate(hessian)
+            )
+    return finish()
+
+
+def _estimate(hessian: FaceHessian) -> float:
+    pulls = hessian.random_pulls(_N_PROBES)
+    trace = _climb(hessian.product, 1 / hessian.diagonal(), pulls, np.zeros_like(pulls))
+    return trace - hessian.n_intercepts
+
+
 def _traces_by_gram(gram: Floats, features: Any, faces: list[Face], team: Team) -> list[float]:
     def trace(face: Face) -> float:
         root, excess = face_root(gram, np.searchsorted(features, face.features), face.curvatures)
@@ -72,12 +107,12 @@ def _traces_by_gram(gram: Floats, features: Any, faces: list[Face], team: Team) 
     return team.map(trace, faces, sum(len(face.features) ** 3 for face in faces) / 50)
 
 
-def _traces_by_columns(problem: Any, faces: list[Face], alphas: Floats, team: Team) -> Floats:
+def _traces_by_columns(problem: Problem, faces: list[Face], alphas: Floats, team: Team) -> Floats:
     design, n_rows, df = problem.design(team), problem.n_rows, np.empty(len(faces))
 
     def columns_for(cases: Any) -> Columns:
         features = np.unique(np.concatenate([faces[case].features for case in cases]))
-        return problem.columns(design, features.astype(np.intc), team)  # type: ignore[no-any-return]
+        return problem.columns(design, features.astype(np.intc), team)
 
     sizes = np.array([len(face.features) for face in faces])
     by_rows = np.array([face.suits_rows(n_rows) for face in faces]) & (n_rows <= _LARGEST_EXACT)
@@ -96,11 +131,7 @@ def _traces_by_columns(problem: Any, faces: list[Face], alphas: Floats, team: Te
 
 
 def _estimate_traces(columns: Columns, faces: list[Face]) -> list[float]:
-    """Hutchinson's estimate, whose variance is at most 2 df / probes.
-
-    Each quadratic form is the maximum of a concave problem, which conjugate gradients climb from
-    the last face's maximiser until a step gains next to nothing.
-    """
+    """Hutchinson's estimate, whose variance is at most 2 df / probes."""
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (_N_PROBES, columns.n_rows))
     pulls = columns.transposed_times(signs * columns.roots)
     w, traces = np.zeros_like(pulls), []
@@ -114,20 +145,30 @@ def _estimate_traces(columns: Columns, faces: list[Face]) -> list[float]:
             return columns.transposed_times(columns.times(x) * columns.weights) + curvatures * x
 
         w *= inverse_diagonal != 0
-        residual = pulls - product(w)
-        value, search, last_energy = np.vdot(w, pulls + residual), np.zeros_like(w), np.inf
-        for _ in range(1000):
-            descent = residual * inverse_diagonal
-            energy = float(np.vdot(residual, descent))
-            if not energy:
-                break
-            search = descent + energy / last_energy * search
-            image = product(search)
-            length, last_energy = energy / np.vdot(search, image), energy
-            w += length * search
-            residual -= length * image
-            value += length * energy
-            if length * energy < 1e-4 * value:
-                break
-        traces.append(float(value) / _N_PROBES)
+        traces.append(_climb(product, inverse_diagonal, pulls, w))
     return traces
+
+
+def _climb(
+    product: Callable[[Floats], Floats], inverse_diagonal: Floats, pulls: Floats, w: Floats
+) -> float:
+    """The mean of pull' M^-1 pull, which is the maximum of a concave problem.
+
+    Conjugate gradients climb it from w, in place, until a step gains next to nothing.
+    """
+    residual = pulls - product(w)
+    value, search, last_energy = np.vdot(w, pulls + residual), np.zeros_like(w), np.inf
+    for _ in range(1000):
+        descent = residual * inverse_diagonal
+        energy = float(np.vdot(residual, descent))
+        if not energy:
+            break
+        search = descent + energy / last_energy * search
+        image = product(search)
+        length, last_energy = energy / np.vdot(search, image), energy
+        w += length * search
+        residual -= length * image
+        value += length * energy
+        if length * energy < 1e-4 * value:
+            break
+    return float(value) / len(pulls)

@@ -8,26 +8,47 @@ import numpy as np
 from regcore import _validation as check
 from regcore._matrix import check_memory
 from regcore._progress import Progress
-from regcore._results import Path, lowest
+from regcore._results import Fit, Path, lowest
 from regcore._validation import Floats
 from regcore.solvers._degrees import degrees_of_freedom
 from regcore.solvers._problem import Problem
 from regcore.solvers._relax import blend
 from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
-from regcore.solvers._solutions import METHODS, Solutions, warn_if_short
+from regcore.solvers._solutions import METHODS, Solutions, by_group, warn_if_short
+from regcore.solvers._start import start_run
 
 # What a path keeps for each point, beside its nonzeros.
 _BYTES_PER_POINT = 600
 
 
-def solve_targets(problem: Problem, alphas: Floats, init: Any = None) -> Solutions:
+def solve_targets(problem: Problem, alphas: Floats, init: Any = None, depth: int = 4) -> Solutions:
     """Solve at one alpha, or at one for each target, given as a single row."""
     inits = as_inits("init", init, problem)
     with problem.threads as team, Progress(problem.progress, len(problem.targets), team):
-        solutions = Run(problem, team).solve(alphas, inits)
-    warn_if_short(problem, alphas, solutions.records)
+        solutions = start_run(problem, team).solve(alphas, inits)
+    warn_if_short(problem, alphas, solutions.records, depth=depth)
     return solutions.absolute(problem)
+
+
+def solve_problem(problem: Problem, alpha: float, init: Any = None) -> Fit:
+    solutions = solve_targets(problem, np.array([[alpha]]), init, depth=5)
+    coef, records = solutions.dense(), solutions.records[0].tolist()
+    intercepts, objectives, _, gaps, _, statuses, n_iters, methods = zip(*records, strict=True)
+    return Fit(
+        coef=coef if problem.output_shape else coef[0],
+        intercept=np.array(intercepts) if problem.output_shape else intercepts[0],
+        alpha=alpha,
+        objective=sum(objectives),
+        gap=sum(gaps),
+        converged=not any(statuses),
+        n_iter=max(n_iters),
+        method=METHODS[methods[-1]],
+        feature_names=problem.feature_names,
+        classes=problem.classes,
+        loss=problem.loss,
+        levels=problem.levels,
+    )
 
 
 def as_inits(name: str, init: Any, problem: Problem) -> list[Any] | None:
@@ -128,7 +149,9 @@ def assemble_path(
     problem, df = run.problem, degrees_of_freedom(run, alphas, solutions, refitted, share)
     if refitted is not None and share:
         solutions = blend(solutions, refitted, share)
-        solutions.records["loss"] = HeldOut(problem).mean_losses(solutions) / 2
+        solutions.records["loss"] = (
+            HeldOut(problem).mean_losses(solutions) / problem.loss._quoted_scale
+        )
     records, values, features, starts, _ = solutions.absolute(problem)
     return Path(
         alphas=alphas,
@@ -140,7 +163,7 @@ def assemble_path(
         methods=tuple(METHODS[kernel] for kernel in records["method"][:, -1].tolist()),
         n_features=problem.n_features,
         feature_names=problem.feature_names,
-        losses=records["loss"].reshape(len(alphas), *problem.output_shape).copy(),
+        losses=by_group(problem, records["loss"]),
         n_observations=problem.total_weight,
         fit_intercept=problem.fit_intercept,
         validation_scores=validation_scores,
@@ -148,4 +171,7 @@ def assemble_path(
         _values=values,
         _features=features,
         _starts=starts,
+        classes=problem.classes,
+        loss=problem.loss,
+        levels=problem.levels,
     )

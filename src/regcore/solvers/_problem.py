@@ -2,37 +2,36 @@
 
 import copy
 import math
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from regcore import _prox, losses, penalties
+from regcore import _labels, _prox, losses, penalties
 from regcore import _validation as check
+from regcore._categories import find_levels, widths
 from regcore._columns import Columns, columns_of
 from regcore._dense import DenseDesign
 from regcore._design import Design, size_limits
 from regcore._local import LocalDesign
-from regcore._matrix import compressed_parts, describe_feature, for_kernels, read_matrix
+from regcore._matrix import (
+    Matrix,
+    as_plain_rows,
+    check_memory,
+    compress,
+    compressed_parts,
+    describe_feature,
+    for_kernels,
+    is_mostly_zeros,
+    read_matrix,
+)
 from regcore._prediction import multiply
 from regcore._sparse import SparseDesign
 from regcore._team import Team
-from regcore._threads import Threads
+from regcore._threads import Lazy, Threads
 from regcore._validation import Bounds, Floats, Indices
 
-_Kind = TypeVar("_Kind")
 _SMALLEST, _LARGEST = size_limits
 _MOST_ITERATIONS = 2**31 - 2
-
-
-def _resolve(name: str, value: Any, kind: Any, by_name: Mapping[str, _Kind]) -> _Kind:
-    if isinstance(value, str) and value in by_name:
-        return by_name[value]
-    if isinstance(value, kind):
-        return value  # type: ignore[no-any-return]
-    names = ", ".join(map(repr, by_name))
-    error = ValueError if isinstance(value, str) else TypeError
-    raise error(f"{name} must be {names} or an object from {kind.__module__}, not {value!r}")
 
 
 class Problem:
@@ -40,10 +39,18 @@ class Problem:
 
     Solvers see `targets`, which are the columns of `y` less `known_term`: the offset, and the
     prediction of the penalty's `center`. Their coefficients and `bounds` are measured from that
-    centre, and their `weights` sum to 1.
+    centre, and their `weights` sum to 1. For a loss other than squared, `targets` are those
+    columns as they are; a classifier's are ones and zeros, and `codes` number its rows' `classes`.
+
+    Rows that are to be scored by the fit of another problem take its classes and levels, `like`.
+    A `loss` of None is logistic for two classes, and multinomial for more.
     """
 
+    classes: Any = None
+    codes: Any = None
     given_weights: Floats | None = None
+    # Those of held-out rows, where they differ from `given_weights`.
+    scoring_weights: Floats | None = None
     weights: Floats | None = None
     factors: Floats | None = None
     given_bounds: tuple[Floats, Floats] | None = None
@@ -53,7 +60,7 @@ class Problem:
         X: Any,
         y: Any,
         *,
-        loss: str | losses.Loss = "squared",
+        loss: str | losses.Loss | None = "squared",
         penalty: str | penalties.Penalty = "l1",
         sample_weight: Any = None,
         offset: Any = None,
@@ -66,22 +73,26 @@ class Problem:
         max_iter: int = 1000,
         n_threads: int | None = None,
         progress: bool | None = None,
+        like: "Problem | None" = None,
     ) -> None:
-        self.loss = _resolve("loss", loss, losses.Loss, losses._BY_NAME)
+        self.loss = losses._resolve("logistic" if loss is None else loss)
+        self.is_squared = type(self.loss) is losses.Squared
         self.fit_intercept = check.check_flag("fit_intercept", fit_intercept)
         self.standardize = check.check_flag("standardize", standardize)
         self.tol = check.check_number("tol", tol)
         self.max_iter = min(check.check_count("max_iter", max_iter), _MOST_ITERATIONS)
         self.progress = None if progress is None else check.check_flag("progress", progress)
 
-        matrix, self.feature_names = read_matrix(X)
-        self.X = for_kernels(matrix)
+        self.levels: Any = find_levels(X) if like is None else like.levels
+        matrix, self.feature_names = read_matrix(X, self.levels)
+        self.given_rows, self._matrix = as_plain_rows(matrix), matrix
         # Splitters and scorers may need a frame's index and names.
-        self.X_for_users: Any = X if hasattr(X, "columns") else self.X
+        self.X_for_users: Any = self.X if self.given_rows is None else self.given_rows
+        self.X_for_users = X if hasattr(X, "columns") else self.X_for_users
         self.n_rows, self.n_features = n_rows, n_features = matrix.shape
-        self.threads = Threads(n_threads, self.X.size + n_rows, n_features)
+        self.threads = Threads(n_threads, matrix.size + n_rows, n_features)
 
-        y = check.as_targets(y, n_rows)
+        y = self._read_labels(y, like, loss) if self.loss._is_classifier else self._read_targets(y)
         self.output_shape = y.shape[1:]
         self.y = y if self.output_shape else y[:, None]
         self.offset = None
@@ -93,14 +104,11 @@ class Problem:
             self.given_weights = check.as_weights(sample_weight, n_rows)
             self._take_weights(self.given_weights)
         if penalty_factor is not None:
+            penalty_factor = self._by_feature("penalty_factor", penalty_factor)
             self.factors = check.as_penalty_factors(penalty_factor, n_features)
-            check.check_labels(
-                "penalty_factor", check.labels_of(penalty_factor), self.feature_names
-            )
         if bounds is not None:
-            self.given_bounds = check.as_bounds(bounds, n_features)
-            for side in bounds:
-                check.check_labels("bounds", check.labels_of(side), self.feature_names)
+            sides = [self._by_feature("bounds", side) for side in check.as_pair(bounds)]
+            self.given_bounds = check.as_bounds(sides, n_features)
         if check.check_flag("positive", positive):
             lower, upper = self.given_bounds or (0, None)
             self.given_bounds = check.as_bounds((np.maximum(lower, 0), upper), n_features)
@@ -108,6 +116,51 @@ class Problem:
             self._check_exclusions(*self.given_bounds)
         self._is_checked = False
         self._take_penalty(penalty)
+        if self.classes is not None and like is None:
+            _labels.check_classes(self.classes, self.codes, self.weights)
+        if self.loss._couples_outputs and like is None and is_mostly_zeros(self.X):
+            self.X = compress(self.X)
+        # Only the hinges can do without columns, and copies of a problem must share them.
+        if not isinstance(self.loss, losses.Hinge | losses.SquaredHinge):
+            self.X  # noqa: B018
+
+    @Lazy
+    def X(self) -> Matrix:
+        return for_kernels(self._matrix)
+
+    def _read_targets(self, y: Any) -> Floats:
+        targets = check.as_targets(y, self.n_rows)
+        if not self.is_squared:
+            check.check_finite("y", targets)
+            self.loss._check_target(targets)
+        return targets
+
+    def _read_labels(self, y: Any, like: "Problem | None", given_loss: Any) -> Floats:
+        """The hinges fit each of three or more classes against the rest."""
+        labels = _labels.read_labels(y, self.n_rows)
+        if like is None:
+            self.classes, self.codes = _labels.find_classes(labels)
+        else:
+            self.classes, self.codes = like.classes, _labels.codes_among(like.classes, labels)
+        count = len(self.classes)
+        if count > 2 and labels.dtype.kind == "f" and (self.classes % 1).any():
+            raise ValueError(f"Unknown label type: y is continuous, with {count:,} values")
+        if count > 2 and given_loss is None:
+            self.loss = losses.Multinomial()
+        if count > 2 and isinstance(self.loss, losses.Logistic):
+            raise ValueError(f"y has {count:,} classes, so the loss must be 'multinomial'")
+        if count <= 2 and not self.loss._couples_outputs:
+            return _labels.indicators(self.codes, count, 1)[:, 0]
+        check_memory(16 * count * self.n_rows, f"y, with {count:,} classes,")
+        return _labels.indicators(self.codes, count, count)
+
+    def _by_feature(self, name: str, value: Any) -> Any:
+        """A value for each of a frame's columns goes to each of a categorical one's levels."""
+        names, labels = self.feature_names, check.labels_of(value)
+        if self.levels and np.shape(value) == (len(self.levels),):
+            names, value = tuple(n for n, _ in self.levels), np.repeat(value, widths(self.levels))
+        check.check_labels(name, labels, names)
+        return value
 
     def _take_weights(self, weights: Floats) -> None:
         self.weights = check.as_shares(weights)
@@ -115,7 +168,7 @@ class Problem:
         self.total_weight = float(weights.max()) / float(self.weights.max())
 
     def _take_penalty(self, penalty: Any) -> None:
-        self.penalty = _resolve("penalty", penalty, penalties.Penalty, penalties._BY_NAME)
+        self.penalty = check.resolve("penalty", penalty, penalties.Penalty, penalties._BY_NAME)
         self.center: Any = None
         self.matrix: Any = None
         self.known_term, self.bounds = self.offset, self.given_bounds
@@ -126,7 +179,60 @@ class Problem:
             self.matrix = self.penalty.matrix
             if self.penalty.center is not None:
                 self._take_center(self.penalty.center)
-        self.targets = list((self.y if self.known_term is None else self.y - self.known_term).T)
+        is_shifted = self.is_squared and self.known_term is not None
+        self.targets = list((self.y - self.known_term if is_shifted else self.y).T)
+        self._check_support()
+
+    def _check_support(self) -> None:
+        if self.matrix is not None and not self.is_squared:
+            raise ValueError(
+                f"a penalty matrix needs squared loss: {self.loss} takes L1, L1L2, and L2 with or "
+                "without a center"
+            )
+        if isinstance(self.loss, losses.Hinge) and not self.is_plain_ridge():
+            raise ValueError(
+                "the hinge loss takes only penalty='l2', with no bounds and no penalty_factor of "
+                "0; 'squared_hinge' takes them all"
+            )
+
+    def is_plain_ridge(self) -> bool:
+        """Whether the penalty is quadratic and reaches every feature, with no bounds."""
+        is_whole = self.factors is None or bool(self.factors.all())
+        return self.penalty._is_quadratic() and not self.bounds and is_whole
+
+    def shares(self) -> Floats:
+        return np.full(self.n_rows, 1 / self.n_rows) if self.weights is None else self.weights
+
+    def penalty_factors(self) -> Floats:
+        return np.ones(self.n_features) if self.factors is None else self.factors
+
+    def y_for_users(self) -> Any:
+        if self.classes is not None:
+            return self.classes[self.codes]
+        return self.y.reshape(self.n_rows, *self.output_shape)
+
+    def output_groups(self) -> list[slice]:
+        """The runs of y's columns that are fitted together."""
+        count = self.y.shape[1]
+        width = count if self.loss._couples_outputs else 1
+        return [slice(first, first + width) for first in range(0, count, width)]
+
+    def offsets_of(self, outputs: slice) -> Floats | None:
+        """The known term, with a row for each of these outputs."""
+        if self.known_term is None:
+            return None
+        return np.broadcast_to(self.known_term, self.y.shape).T[outputs].copy()
+
+    def by_coordinate(self) -> "Problem":
+        """With each feature's factor and bounds repeated for each coupled output."""
+        width = self.output_groups()[0].stop
+        return self.replace(
+            n_features=width * self.n_features,
+            feature_names=self.feature_names
+            and tuple(np.repeat(self.feature_names, width).tolist()),
+            factors=None if self.factors is None else np.repeat(self.factors, width),
+            bounds=self.bounds and tuple(np.repeat(side, width) for side in self.bounds),
+        )
 
     def _take_center(self, center: Floats) -> None:
         is_excluded = False if self.factors is None else self.factors == np.inf
@@ -154,29 +260,44 @@ class Problem:
 
     def with_diagonal_matrix(self) -> "Problem":
         """Without the ties between features."""
-        factors = np.ones(self.n_features) if self.factors is None else self.factors.copy()
+        factors = self.penalty_factors().copy()
         factors[factors < np.inf] *= np.maximum(self.matrix.diagonal(), 0)[factors < np.inf]
         return self.replace(matrix=None, factors=factors)
+
+    def reweighted(self, factors: Floats) -> "Problem":
+        """With each row's weight in the fit, but not in scores, times a positive factor."""
+        scored = np.ones(self.n_rows) if self.given_weights is None else self.given_weights
+        other = self.replace(scoring_weights=scored, given_weights=scored * factors)
+        other._take_weights(scored * factors)
+        return other
 
     def with_counts(self, counts: Floats) -> "Problem":
         """With each row repeated so many times. X must have been checked by a design."""
         other = self.replace(_is_checked=True)
         other._take_weights(counts if self.given_weights is None else counts * self.given_weights)
+        if self.classes is not None:
+            try:
+                _labels.check_classes(self.classes, self.codes, other.weights)
+            except ValueError as error:
+                raise ValueError(f"in a training fold, {error}: stratify, or drop it") from None
         return other
 
     def restricted(self, features: Indices, keep_data: bool) -> "Problem":
         """On a copy of some columns, or on no data at all, and sharing no array with the user."""
-        zeros = np.zeros((self.n_rows if keep_data else 0, 1))
+        y, known_term = np.zeros((self.n_rows if keep_data else 0, 1)), None
+        if not self.is_squared:
+            y, known_term = self.y.copy(), copy.copy(self.known_term)
         return self.replace(
             X=for_kernels(self.X[:, features]) if keep_data else None,
             n_features=len(features),
             factors=None if self.factors is None else self.factors[features],
             bounds=self.bounds and tuple(side[features] for side in self.bounds),
-            y=zeros,
-            targets=list(zeros.T),
+            y=y,
+            targets=list(y.T),
+            known_term=known_term,
             _is_checked=True,
             **dict.fromkeys(
-                ["X_for_users", "feature_names", "offset", "known_term", "given_weights"]
+                ["X_for_users", "_matrix", "given_rows", "feature_names", "offset", "given_weights"]
             ),
         )
 
@@ -204,7 +325,7 @@ class Problem:
         """
         X = self.X
         design: LocalDesign
-        shared = self.targets[0], self.weights, self.loss._kernel(), team
+        shared = self.targets[0], self.weights, team
         flags = self.fit_intercept, self.standardize
         if isinstance(X, np.ndarray):
             design = DenseDesign(X, *shared, *flags, moments, whole)

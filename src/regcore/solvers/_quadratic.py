@@ -18,7 +18,7 @@ from regcore.solvers._solutions import Solutions
 
 def ridge_data(problem: Problem, design: LocalDesign, team: Team) -> RidgeData:
     """Leaves out the features that are excluded, and constant ones that no other is tied to."""
-    factors = np.ones(problem.n_features) if problem.factors is None else problem.factors
+    factors = problem.penalty_factors()
     counts = factors < np.inf
     if problem.matrix is None:
         counts &= design.norms != 0

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from regcore._engine import Solver
-from regcore._validation import check_number
+from regcore._validation import Indices, check_number
 from regcore.penalties import L1
 from regcore.solvers._problem import Problem
 from regcore.solvers._run import Run, snap_to_bounds
+from regcore.solvers._smooth import SmoothRun
 from regcore.solvers._solutions import Solutions
 
 
@@ -23,6 +24,8 @@ def check_relax(share: Any, problem: Problem) -> float:
 def refit(run: Run, solutions: Solutions) -> Solutions:
     """Minimise the loss alone, within any bounds, over the features that each solution chooses."""
     problem, traces = run.problem, []
+    if not problem.is_squared:
+        return _refit_smooth(run, solutions)
     coefs, n_targets = sparse.csr_array(solutions.coefs()), len(problem.targets)
     coefs.eliminate_zeros()
     for target in range(n_targets):
@@ -40,6 +43,39 @@ def refit(run: Run, solutions: Solutions) -> Solutions:
             snap_to_bounds(values, features, problem.bounds)
         traces.append(Solutions(records[:, None], values, features, starts, problem.n_features))
     return Solutions.stack(traces, 1)
+
+
+def _refit_smooth(run: Run, solutions: Solutions) -> Solutions:
+    """Each support is a problem of its own. Coupled outputs share the features that any chooses."""
+    problem, traces = run.problem, []
+    coefs, n_outputs = sparse.csr_array(solutions.coefs()), problem.y.shape[1]
+    coefs.eliminate_zeros()
+    for outputs in problem.output_groups():
+        y, offset = problem.y[:, outputs], problem.offsets_of(outputs)
+        own = problem.replace(y=y, known_term=None if offset is None else offset.T, factors=None)
+        fits: dict[bytes, Solutions] = {}
+        parts = []
+        for first in range(0, coefs.shape[0], n_outputs):
+            start = coefs[first + outputs.start : first + outputs.stop]
+            support = np.unique(start.indices).astype(np.intc)
+            if (key := support.tobytes()) not in fits:
+                fits[key] = _fit_support(own, support, start, run)
+            parts.append(fits[key])
+        traces.append(Solutions.stack(parts, 0))
+    return Solutions.stack(traces, 1)
+
+
+def _fit_support(problem: Problem, support: Indices, start: Any, run: Run) -> Solutions:
+    # With no features, one that is excluded stands in.
+    features = support if len(support) else np.zeros(1, np.intc)
+    part = problem.restricted(features, keep_data=True)
+    part.factors = np.full(len(features), 0.0 if len(support) else np.inf)
+    found = SmoothRun(part, run.team).solve(np.ones((1, 1)), list(start[:, features].toarray()))
+    assert found.features is not None
+    if len(found.records[0]) > 1:
+        n_free = np.count_nonzero(found.dense().any(axis=0))
+        found.records["df"][0, 0] = n_free * (len(found.records[0]) - 1)
+    return found._replace(features=features[found.features], n_features=problem.n_features)
 
 
 def blend(penalised: Solutions, refitted: Solutions, share: float) -> Solutions:

@@ -4,23 +4,32 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
+from regcore._labels import decide, one_for_two, probabilities
 from regcore._matrix import is_sparse, read_matrix
 from regcore._prediction import multiply
 from regcore._validation import Floats
+from regcore.solvers._problem import Problem
 from regcore.solvers._scoring import HeldOut
 from regcore.solvers._solutions import Solutions
 
 
-class Scored(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """The solutions at one alpha, which have made `predictions` for `rows` already."""
+class Scored(BaseEstimator):  # type: ignore[misc]
+    """The solutions at one alpha, which have made linear `predictions` for `rows` already."""
 
     def __init__(
-        self, alpha: float, solutions: Solutions, index: int, rows: Any, predictions: Floats
+        self,
+        problem: Problem,
+        alpha: float,
+        solutions: Solutions,
+        index: int,
+        rows: Any,
+        predictions: Floats,
     ) -> None:
         self.alpha, self.solutions, self.index = alpha, solutions, index
-        self.rows, self.predictions = rows, predictions
+        self.problem, self.rows, self.predictions = problem, rows, predictions
 
     @property
     def coef_(self) -> Any:
@@ -34,10 +43,33 @@ class Scored(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         intercepts = self.solutions.records["intercept"][self.index].copy()
         return intercepts.reshape(self.predictions.shape[1:])[()]
 
+    def _predictor(self, X: Any) -> Any:
+        if X is not self.rows:
+            X, rows = (read_matrix(each, self.problem.levels)[0] for each in (X, self.rows))
+            if not _are_equal(X, rows):
+                return multiply(X, self.coef_) + self.intercept_
+        return self.predictions.copy()
+
+
+class ScoredRegressor(RegressorMixin, Scored):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
-        if X is self.rows or _are_equal(X := read_matrix(X)[0], read_matrix(self.rows)[0]):
-            return self.predictions.copy()
-        return multiply(X, self.coef_) + self.intercept_
+        return self.problem.loss.mean(self._predictor(X))
+
+
+class ScoredClassifier(ClassifierMixin, Scored):  # type: ignore[misc]
+    @property
+    def classes_(self) -> Any:
+        return self.problem.classes
+
+    def decision_function(self, X: Any) -> Any:
+        return one_for_two(self._predictor(X))
+
+    def predict(self, X: Any) -> Any:
+        return decide(self.classes_, self._predictor(X))
+
+    @available_if(lambda self: self.problem.loss._dispersion)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        return probabilities(self._predictor(X))
 
 
 def _are_equal(left: Any, right: Any) -> bool:
@@ -49,15 +81,16 @@ def apply_scorer(
 ) -> Floats:
     """Its result at each alpha; NaN, with a warning, at any but not all where it is undefined."""
     problem, rows = held_out.problem, held_out.rows
-    X, y = problem.X_for_users, held_out.pick(problem.y)
+    X, y = problem.X_for_users, held_out.pick(problem.y_for_users())
     X = X if rows is None else getattr(X, "iloc", X)[rows]
-    y, solutions = y.reshape(len(y), *problem.output_shape), solutions.absolute(problem)
+    kind = ScoredRegressor if problem.classes is None else ScoredClassifier
+    shape, solutions = (len(y), *problem.output_shape), solutions.absolute(problem)
     keywords = {"sample_weight": held_out.weights}
     if held_out.weights is None or _declines_weights(scorer):
         keywords = {}
     scores, failures = np.full(len(alphas), np.nan), []
     for i, alpha in enumerate(alphas.tolist()):
-        model = Scored(alpha, solutions, i, X, predictions[:, i].reshape(y.shape))
+        model = kind(problem, alpha, solutions, i, X, predictions[:, i].reshape(shape))
         try:
             scores[i] = _call(scorer, model, X, y, keywords)
         except ValueError as error:

@@ -29,10 +29,12 @@ class HeldOut:
 
     @Lazy
     def weights(self) -> Any:
-        return self.pick(self.problem.given_weights)
+        if (own := self.problem.scoring_weights) is None:
+            return self.pick(self.problem.given_weights)
+        return None if (own == 1).all() else self.pick(own)
 
     def predict(self, solutions: Solutions, some: slice | None = None) -> Floats:
-        """The mean response, by (row, alpha, target)."""
+        """The linear predictor, by (row, alpha, target)."""
         problem, rows = self.problem, self.rows
         if some is not None:
             rows = np.arange(some.start, some.stop) if rows is None else rows[some]
@@ -52,7 +54,8 @@ class HeldOut:
         for some in runs:
             predictions = self.predict(solutions, some if len(runs) > 1 else None)
             errors = self.problem.loss._held_out(y[some, None], predictions)
-            total += np.tensordot(weights[some], errors, 1)
+            errors[weights[some] == 0] = 0
+            total[:, : errors.shape[2]] += np.tensordot(weights[some], errors, 1)
         total /= weights.sum()
         return total
 
@@ -78,7 +81,7 @@ class Judge:
         solutions: Solutions,
         predictions: Floats | None = None,
     ) -> Floats:
-        """A score for each alpha. A scorer is given `predictions`, if those are known."""
+        """A score for each alpha. A scorer uses these linear `predictions`, if they are known."""
         if self.scorer is None:
             return np.asarray(held_out.mean_losses(solutions).sum(axis=1))
         from regcore.solvers._scored import apply_scorer

@@ -92,6 +92,12 @@ class Solutions(NamedTuple):
         return Solutions.of(self.records, coefs.reshape(self.records.size, -1))
 
 
+def by_group(problem: Problem, values: Floats) -> Floats:
+    """A copy of values by (alpha, output), with one for coupled outputs and no axis for one."""
+    shape = () if problem.loss._couples_outputs else problem.output_shape
+    return np.asarray(values.reshape(len(values), *shape, -1).sum(axis=-1))
+
+
 def warn_if_short(
     problem: Problem, alphas: Floats, records: NDArray[Any], what: str = "the fit", depth: int = 4
 ) -> None:
@@ -101,18 +107,24 @@ def warn_if_short(
         return
     first = np.flatnonzero(statuses)[0]
     record, alpha = records.flat[first], np.broadcast_to(alphas, records.shape).flat[first]
-    reason = (
-        f"max_iter={problem.max_iter} was reached; raise it"
-        if record["status"] == Status.OUT_OF_ITERATIONS
-        else "rounding error allows no further progress; raise tol or alpha, standardize, drop "
-        "nearly dependent columns, or centre data whose mean dwarfs its spread"
-    )
+    if record["status"] == Status.UNBOUNDED:
+        cause = "the classes are" if problem.classes is not None else "some zeros of y are"
+        reason = (
+            f"it has no finite optimum, since {cause} separable, wholly or in part, by features "
+            "with no penalty. Their coefficients are arbitrary: penalise or bound them"
+        )
+    else:
+        reason = (
+            f"max_iter={problem.max_iter} was reached; raise it"
+            if record["status"] == Status.OUT_OF_ITERATIONS
+            else "rounding error allows no further progress; raise tol or alpha, standardize, drop "
+            "nearly dependent columns, or centre data whose mean dwarfs its spread"
+        )
+        if not np.isnan(record["gap"]):
+            gap, goal = record["gap"], problem.tol * record["objective"]
+            reason = f"its gap is {gap:.3g}, above tol * objective = {goal:.3g}, and {reason}"
     others = f" ({n_short - 1} more fits also stopped short)" if n_short > 1 else ""
-    warn_unconverged(
-        f"{what} at alpha={alpha:.4g} did not converge: its gap is {record['gap']:.3g}, above "
-        f"tol * objective = {problem.tol * record['objective']:.3g}, and {reason}{others}",
-        depth,
-    )
+    warn_unconverged(f"{what} at alpha={alpha:.4g} did not converge: {reason}{others}", depth)
 
 
 def warn_unconverged(message: str, depth: int) -> None:

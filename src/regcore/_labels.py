@@ -1,0 +1,95 @@
+"""Class labels, to and from the ones and zeros that losses read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regcore._validation import Floats, check_finite, check_given
+
+
+def read_labels(y: Any, n_rows: int) -> NDArray[Any]:
+    check_given(y)
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y should be a 1d array of labels, not shape {labels.shape}")
+    if len(labels) != n_rows:
+        raise ValueError(f"y has {len(labels)} rows, but X has {n_rows}: the lengths must match")
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must hold labels")
+    if labels.dtype.kind == "f":
+        check_finite("y", labels)
+    is_missing = getattr(y, "isna", None) or getattr(y, "is_null", None)
+    # NumPy would turn the others, such as NaN, into text.
+    if (
+        labels.dtype.kind == "U"
+        and not hasattr(y, "dtype")
+        and len(set(map(type, np.array(y, object).flat))) > 1
+    ):
+        labels = np.array(y, object).ravel()
+    if np.ma.is_masked(y) or (is_missing is not None and np.asarray(is_missing()).any()):
+        raise ValueError("y has a missing label")
+    return labels
+
+
+def find_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distinct labels in order, and each row's position among them."""
+    if labels.dtype.kind in "fiub":
+        # Two classes need no sort.
+        ends = np.array([labels.min(), labels.max()], labels.dtype)
+        is_last = labels == ends[1]
+        if ends[0] != ends[1] and (is_last | (labels == ends[0])).all():
+            return ends, is_last.view(np.uint8)
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError:
+        raise ValueError("y has a missing label, or labels of several types") from None
+    if (classes != classes).any():
+        raise ValueError("y has a missing label")
+    return classes, codes
+
+
+def codes_among(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+    own, codes = find_classes(labels)
+    positions = {label: k for k, label in enumerate(classes.tolist())}
+    if unseen := [label for label in own.tolist() if label not in positions]:
+        raise ValueError(f"y has the label {unseen[0]!r}, which is not a class of the fit")
+    return np.take([positions[label] for label in own.tolist()], codes)
+
+
+def check_classes(classes: NDArray[Any], codes: NDArray[Any], weights: Floats | None) -> None:
+    """Each class must have rows that count, or its intercept would be infinite."""
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}, and needs at least two")
+    if weights is not None and not (totals := np.bincount(codes, weights, len(classes))).all():
+        label = classes.tolist()[totals.argmin()]
+        raise ValueError(f"y has no row of nonzero weight in class {label!r}")
+
+
+def indicators(codes: NDArray[Any], n_classes: int, n_columns: int) -> Floats:
+    """A column for each of the last so many classes."""
+    marks: Floats = (np.arange(n_classes - n_columns, n_classes)[:, None] == codes).astype(float).T
+    return marks
+
+
+def decide(classes: NDArray[Any], predictor: Floats) -> NDArray[Any]:
+    """The likeliest label, from one predictor for each row or one for each row and class."""
+    chosen = predictor.argmax(axis=1) if predictor.ndim == 2 else (predictor > 0).astype(np.intp)
+    labels: NDArray[Any] = classes[chosen]
+    return labels
+
+
+def one_for_two(predictor: Floats) -> Floats:
+    """With two classes, scikit-learn expects one number a row: the later's lead."""
+    return predictor[:, 1] - predictor[:, 0] if predictor.shape[1:] == (2,) else predictor
+
+
+def probabilities(predictor: Floats, log: bool = False) -> Floats:
+    """A column for each class, from a logistic or multinomial predictor."""
+    from scipy import special
+
+    if predictor.ndim == 2:
+        return np.asarray((special.log_softmax if log else special.softmax)(predictor, axis=1))
+    return np.asarray((special.log_expit if log else special.expit)(np.outer(predictor, [-1, 1])))

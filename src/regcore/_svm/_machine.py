@@ -1,0 +1,93 @@
+"""A support vector machine, and the certificate of its solutions."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regcore._margins import describe_rows
+from regcore._matrix import compressed_parts
+from regcore._validation import Floats
+
+
+def for_sweeps(Z: Any) -> Any:
+    return Z if isinstance(Z, np.ndarray) else compressed_parts(Z)
+
+
+def describe(Z: Any, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """As `describe_rows`."""
+    if not Z.size:
+        return np.zeros(Z.shape[0]), np.zeros(Z.shape[1]), np.zeros(Z.shape[1])
+    return describe_rows(for_sweeps(Z), Z.shape[1], weights)
+
+
+class Solution(NamedTuple):
+    u: Floats
+    intercept: float
+    a: Floats
+    loss: float
+    objective: float
+    gap: float
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Minimise sum_i weights_i max(0, margins_i - signs_i (z_i.u + b)) + alpha |u|^2 / 2.
+
+    The dual is to maximise a.margins - |Z'(a signs)|^2 / (2 alpha) over 0 <= a <= weights, with
+    a.signs = 0 if there is an intercept b. Z is an array or a CSR matrix; weights are positive.
+    `squares` are the |z_i|^2.
+
+    If `is_squared`, so is each max. The dual then has no upper bounds, and loses a^2 / (4 weights).
+    """
+
+    Z: Any
+    squares: Floats
+    signs: Floats
+    margins: Floats
+    weights: Floats
+    fit_intercept: bool
+    rounding: float
+    is_squared: bool
+
+    def best_intercept(self, fitted: Floats) -> float:
+        """The loss's slope rises by a row's weight at its kink. Of ties, this is the middle."""
+        if not self.fit_intercept:
+            return 0.0
+        kinks = self.signs * self.margins - fitted
+        order = np.argsort(kinks)
+        slopes = np.cumsum(self.weights[order]) - self.weights @ (self.signs > 0)
+        ends = np.searchsorted(slopes, [-self.rounding, self.rounding]).clip(max=len(order) - 1)
+        return float(kinks[order[ends]].mean())
+
+    def feasible(self, a: Floats) -> Floats:
+        """Within its bounds, and with the heavier class scaled down to the other."""
+        a, is_positive = a.clip(0, None if self.is_squared else self.weights), self.signs > 0
+        totals = np.array([a @ ~is_positive, a @ is_positive])
+        if self.fit_intercept and totals.any():
+            a[is_positive == totals.argmax()] *= totals.min() / totals.max()
+        return a
+
+    def certify(self, alpha: float, u: Floats, a: Floats, intercept: float = 0.0) -> Solution:
+        """The gap is a sum of terms that are not negative, so it does not cancel.
+
+        The hinge replaces the intercept by the best one.
+        """
+        fitted, a = self.Z @ u, self.feasible(a)
+        intercept = intercept if self.is_squared else self.best_intercept(fitted)
+        shortfalls = self.margins - self.signs * (fitted + intercept)
+        misses = np.maximum(shortfalls, 0)
+        if self.is_squared:
+            loss, gap = (
+                self.weights @ misses**2,
+                self.weights @ (misses - a / self.weights / 2) ** 2,
+            )
+        else:
+            loss, gap = self.weights @ misses, (self.weights - a) @ misses
+        objective = float(loss + alpha * (u @ u) / 2)
+        mismatch = alpha * u - (a * self.signs) @ self.Z
+        gap += a @ (misses - shortfalls)
+        gap = min(gap + mismatch @ mismatch / (2 * alpha), objective)
+        sizes = np.abs(fitted) + abs(intercept) + np.abs(self.margins)
+        gap += self.rounding * (objective + a @ sizes)
+        return Solution(u, intercept, a, float(loss), objective, float(gap))

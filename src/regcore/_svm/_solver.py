@@ -1,0 +1,94 @@
+"""Sweeps on the dual while they are the better buy, and then an interior-point method."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from regcore._ledger import Kernel, Status
+from regcore._margins import sweep
+from regcore._svm._interior import gram_cost, interior_points
+from regcore._svm._machine import Machine, Solution, for_sweeps
+from regcore._team import Team
+
+_LARGEST_SIDE, _INTERIOR_STEPS = 8192, 20
+# An interior-point solve this cheap, in nanoseconds, is done at once and taken to rounding.
+_TRIFLE = 2e6
+# An iteration is an interior-point step, or the work of at most this many sweeps of all rows.
+_SWEEPS_PER_ITERATION = 50
+# The constraint's weight, over a row's mean square.
+_LIFT = 0.01
+_MOST_IDLE_STEPS = 5
+
+
+def has_interior(n_rows: int, n_features: int) -> bool:
+    return min(n_rows, n_features) <= _LARGEST_SIDE
+
+
+def solve_machine(
+    machine: Machine,
+    alpha: float,
+    start: Solution | None,
+    sweeps: bool,
+    tol: float,
+    max_iter: int,
+    team: Team,
+) -> tuple[Solution, Status, Kernel, int]:
+    """Stop once the duality gap is at most `tol` times the objective. Also counts iterations.
+
+    `sweeps` says whether those are worth trying.
+    """
+    Z, (n, p) = machine.Z, machine.Z.shape
+    tol = max(tol, 64 * machine.rounding)
+    # Costs are nanoseconds, as in _cost.pxd.
+    cost = _INTERIOR_STEPS * (gram_cost(Z) + min(n, p) ** 3 / 90 + 4 * Z.size + 100 * n)
+    # In entries read by sweeps, which may take a third of that time.
+    budget = cost / (1 if isinstance(Z, np.ndarray) else 5) if has_interior(n, p) else math.inf
+    if sweeps and cost > _TRIFLE and Z.size:
+        best, n_iter = _by_sweeps(machine, alpha, start, tol, max_iter, budget, team)
+    else:
+        best, n_iter = machine.certify(alpha, np.zeros(p), machine.weights), 0
+    kernel = Kernel.DUAL_SWEEPS
+    if n_iter < max_iter and (cost <= _TRIFLE or best.gap > tol * best.objective):
+        goal, n_idle, kernel = 0 if cost <= _TRIFLE else tol, 0, Kernel.INTERIOR_POINT
+        for u, intercept, a, complementarity in interior_points(machine, alpha, team):
+            n_iter, found = n_iter + 1, machine.certify(alpha, u, a, intercept)
+            team.check()
+            n_idle += complementarity < 1e-3 * min(best.gap, found.gap)
+            best = min(best, found, key=lambda each: each.gap)
+            is_spent = n_idle == _MOST_IDLE_STEPS or complementarity < 1e-17 * found.objective
+            if best.gap <= goal * best.objective or is_spent or n_iter == max_iter:
+                break
+    if best.gap <= tol * best.objective:
+        return best, Status.CONVERGED, kernel, n_iter
+    return best, Status.OUT_OF_ITERATIONS if n_iter == max_iter else Status.STALLED, kernel, n_iter
+
+
+def _by_sweeps(
+    machine: Machine,
+    alpha: float,
+    start: Solution | None,
+    tol: float,
+    max_iter: int,
+    budget: float,
+    team: Team,
+) -> tuple[Solution, int]:
+    Z, (n, p), weights = machine.Z, machine.Z.shape, machine.weights
+    a, u, intercept = np.zeros(n), np.zeros(p), 0.0
+    if start is not None:
+        a, intercept = start.a / alpha, start.intercept
+        u = (a * machine.signs) @ Z
+    rows, squares = for_sweeps(Z), machine.squares
+    lift = _LIFT * float(squares.mean()) * machine.fit_intercept
+    caps = np.full(n, np.inf) if machine.is_squared else weights / alpha
+    softness = machine.is_squared * alpha / weights / 2
+    ascend = partial(sweep, rows, machine.signs, machine.margins, caps, softness, squares, lift)
+    n_iter, goal = 0, tol
+    while True:
+        most = min(budget, _SWEEPS_PER_ITERATION * (Z.size + 16 * n))
+        intercept, work = ascend(a, u, intercept, goal, most, team)
+        found = machine.certify(alpha, u.copy(), alpha * a, intercept)
+        budget, n_iter = budget - work - 3 * Z.size, n_iter + 1
+        if found.gap <= tol * found.objective or budget <= 0 or n_iter == max_iter:
+            return found, n_iter
+        goal /= 2 if work < most else 1

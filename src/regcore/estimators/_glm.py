@@ -1,0 +1,190 @@
+"""`PoissonRegressor`, `GammaRegressor` and `TweedieRegressor`."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from regcore._results import public
+from regcore._validation import (
+    Bounds,
+    Floats,
+    check_number,
+)
+from regcore.estimators._base import LinearRegressor, one_target
+from regcore.losses import Gamma, Loss, Poisson, Tweedie
+from regcore.penalties import L1L2
+from regcore.solvers._drive import solve_targets
+from regcore.solvers._problem import Problem
+
+
+class _Deviance(LinearRegressor):
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "lbfgs",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        verbose: bool | int = 0,
+        penalty_factor: ArrayLike | None = None,
+        bounds: Bounds | None = None,
+        standardize: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
+        self.standardize = standardize
+
+    def _make_loss(self) -> Any:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to X and y. `offset` is a known term of the linear predictor, as log(exposure) is."""
+        problem = Problem(
+            X,
+            y,
+            loss=self._make_loss(),
+            penalty=L1L2(self.l1_ratio),
+            sample_weight=sample_weight,
+            offset=offset,
+            penalty_factor=self.penalty_factor,
+            bounds=self.bounds,
+            fit_intercept=self.fit_intercept,
+            standardize=self.standardize,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            progress=bool(self.verbose) or None,
+        )
+        problem, alphas = one_target(problem), np.array([[check_number("alpha", self.alpha)]])
+        solutions = solve_targets(problem, alphas, self._warm_start(problem))
+        (record,) = records = solutions.records[0]
+        self._keep(X, problem, solutions.dense(), records["intercept"])
+        self.dual_gap_, self.n_iter_ = float(record["gap"]), int(record["n_iter"])
+        self._loss: Loss = problem.loss
+        return self
+
+    def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
+        """The mean response."""
+        predictor = self._predictor(X, offset)
+        return self._loss.mean(predictor)
+
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> float:
+        """D^2: the share explained of the deviance of the best intercept, with the same offset."""
+        predictor = self._predictor(X, offset)
+        rows: Any = {"sample_weight": sample_weight, "offset": offset, "n_threads": 1}
+        null = one_target(Problem(np.zeros((len(predictor), 1)), y, loss=self._loss, **rows))
+        losses = self._loss._held_out(null.y[:, 0], predictor)
+        is_counted = null.shares() > 0
+        loss = float(null.shares()[is_counted] @ losses[is_counted]) / self._loss._quoted_scale
+        # Where y is all zero, the best intercept is minus infinity and fits perfectly.
+        total = 0.0
+        if null.y[is_counted].any():
+            total = solve_targets(null, np.ones((1, 1))).records["loss"].item()
+        return 1 - loss / total if total else float(not loss)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = getattr(self, "power", 1) > 0
+        return tags
+
+
+@public
+class PoissonRegressor(_Deviance):
+    """A model of counts, with the log link: a drop-in for scikit-learn's.
+
+    Minimises, with r = l1_ratio,
+
+        (the mean deviance) / 2  +  alpha * (r |w|_1 + (1 - r) |w|^2 / 2)
+
+    until the duality gap is at most `tol` times that objective.
+
+    Args:
+        alpha, fit_intercept, max_iter, tol, penalty_factor, bounds, standardize: As in
+            `regcore.solve`.
+        warm_start: Start from the last fit's coefficients, if they have the right shape.
+        verbose: Show a progress bar.
+        solver: Accepted, and changes nothing.
+
+    Attributes:
+        coef_, intercept_, dual_gap_, n_iter_: As in `ElasticNet`.
+    """
+
+    def _make_loss(self) -> Any:
+        return Poisson()
+
+
+@public
+class GammaRegressor(_Deviance):
+    """A model of positive amounts, with the log link: a drop-in for scikit-learn's.
+
+    `PoissonRegressor` describes the objective, arguments and attributes.
+    """
+
+    def _make_loss(self) -> Any:
+        return Gamma()
+
+
+@public
+class TweedieRegressor(_Deviance):
+    """A model whose variance is its mean to the `power`: a drop-in for scikit-learn's.
+
+    `regcore.losses.Tweedie` describes `power` and `link`, and `PoissonRegressor` the rest. Where
+    the loss is not convex, the fit is a stationary point and `dual_gap_` is NaN.
+    """
+
+    def __init__(
+        self,
+        *,
+        power: float = 0.0,
+        alpha: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        link: str = "auto",
+        solver: str = "lbfgs",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        verbose: bool | int = 0,
+        penalty_factor: ArrayLike | None = None,
+        bounds: Bounds | None = None,
+        standardize: bool = False,
+    ) -> None:
+        self.power = power
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.link = link
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
+        self.standardize = standardize
+
+    def _make_loss(self) -> Any:
+        return Tweedie(self.power, self.link)

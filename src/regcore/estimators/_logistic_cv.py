@@ -1,0 +1,183 @@
+"""`LogisticRegressionCV`."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.model_selection import check_cv
+
+from regcore._progress import Progress
+from regcore._results import lowest, public
+from regcore._validation import Bounds, Floats, as_floats, check_count, check_flag
+from regcore.estimators._base import strength_of
+from regcore.estimators._logistic import LogisticModel
+from regcore.penalties import L1L2
+from regcore.selection._folds import is_scored, make_folds
+from regcore.selection._search import Search, Track, warn_of_short_fits
+from regcore.solvers._drive import Grid
+from regcore.solvers._problem import Problem
+from regcore.solvers._scoring import Judge
+from regcore.solvers._solutions import Solutions
+
+
+@public
+class LogisticRegressionCV(LogisticModel):
+    """`LogisticRegression` with C chosen by cross-validation: a drop-in for scikit-learn's.
+
+    Args:
+        Cs: The values, or how many to space evenly on a log scale from 1e-4 to 1e4.
+        l1_ratios: Those to search.
+        cv: As in scikit-learn: by default five stratified folds, not shuffled.
+        scoring: A scorer or its name, which `score` uses too. None is accuracy.
+        refit: If False, average the folds' own best coefficients, C and l1_ratio.
+        use_legacy_attributes: Shape the attributes as scikit-learn did before 1.10.
+
+    The other arguments and attributes are those of `LogisticRegression`.
+
+    Attributes:
+        C_, l1_ratio_: Those chosen, from `Cs_` and `l1_ratios_`.
+        scores_, n_iter_: (n_folds, n_l1_ratios, n_Cs).
+        coefs_paths_: The same, by each row of `coef_` with its intercept, if any, at the end.
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        *,
+        Cs: int | ArrayLike = 10,
+        l1_ratios: ArrayLike | None = (0.0,),
+        fit_intercept: bool = True,
+        cv: Any = None,
+        dual: bool = False,
+        penalty: str = "deprecated",
+        scoring: Any = "neg_log_loss",
+        solver: str = "lbfgs",
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = 0,
+        refit: bool = True,
+        intercept_scaling: float = 1.0,
+        random_state: Any = None,
+        use_legacy_attributes: bool = False,
+        penalty_factor: ArrayLike | None = None,
+        bounds: Bounds | None = None,
+        standardize: bool = False,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.dual = dual
+        self.penalty = penalty
+        self.scoring = scoring
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.refit = refit
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+        self.use_legacy_attributes = use_legacy_attributes
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
+        self.standardize = standardize
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to X and the labels y. `groups` goes to the splitter."""
+        ratios, Cs = self._grid()
+        problem = self._logistic_problem(X, y, sample_weight, ratios[0])
+        order = np.argsort(Cs, kind="stable")
+        alphas = np.array([strength_of(C) for C in Cs[order]]) / problem.total_weight
+        tracks, indices = self._search(problem, ratios, alphas, groups)
+        places = np.argsort(order)
+        scores = -np.array([track.scores[0].T for track in tracks]).swapaxes(0, 1)[indices]
+        by_fold = [[track.by_fold[k] for track in tracks] for k in indices]
+        paths = np.array([[_with_intercepts(each) for each in fold] for fold in by_fold])
+        n_iters = np.array([[each.records["n_iter"][:, 0] for each in fold] for fold in by_fold])
+        if check_flag("refit", self.refit):
+            r, c = np.divmod([lowest(-scores.mean(axis=0).ravel())], len(Cs))
+            solutions = tracks[r[0]].solutions
+            best, self.dual_gap_ = (
+                _with_intercepts(solutions)[c[0]],
+                solutions.records["gap"][c[0], 0],
+            )
+        else:
+            r, c = np.divmod([lowest(-fold.ravel()) for fold in scores], len(Cs))
+            best, self.dual_gap_ = paths[np.arange(len(paths)), r, c].mean(axis=0), np.nan
+        self._keep(X, problem, best[:, :-1].copy(), best[:, -1])
+        self.Cs_, self.l1_ratios_ = Cs, ratios
+        self.C_: Any = float(Cs[order][c].mean())
+        self.l1_ratio_: Any = float(ratios[r].mean())
+        self.scores_: Any = scores[:, :, places]
+        self.coefs_paths_: Any = paths[
+            :, :, places, :, : problem.n_features + problem.fit_intercept
+        ]
+        self.n_iter_ = n_iters[:, :, places]
+        if check_flag("use_legacy_attributes", self.use_legacy_attributes):
+            self._take_legacy_shapes()
+        return self
+
+    def _grid(self) -> tuple[Floats, Floats]:
+        if self.penalty is None:
+            raise ValueError("with penalty=None there is no C to choose: use LogisticRegression")
+        ratios = as_floats("l1_ratios", self._l1_ratio(self.l1_ratios)).flatten()
+        if np.isscalar(self.Cs):
+            Cs = np.logspace(-4, 4, check_count("Cs", self.Cs))
+        else:
+            Cs = as_floats("Cs", self.Cs).flatten()
+        if not (len(ratios) and len(Cs)):
+            raise ValueError("l1_ratios and Cs must not be empty")
+        return ratios, Cs
+
+    def _search(
+        self, problem: Problem, ratios: Floats, alphas: Floats, groups: Any
+    ) -> tuple[list[Track], list[int]]:
+        """A track for each ratio, and the folds that were scored."""
+        folds = make_folds(problem, check_cv(self.cv, problem.codes, classifier=True), groups, None)
+        problems = [problem.with_penalty(L1L2(ratio)) for ratio in ratios.tolist()]
+        # The mean loss is that score, without the clipping of tiny probabilities.
+        judge = Judge(None if self.scoring == "neg_log_loss" else self.scoring or "accuracy")
+        grid = Grid(problem, alphas, None, None)
+        n_solves = grid.size * len(problems) * (1 + len(folds))
+        with problem.threads as team, Progress(problem.progress, n_solves, team):
+            tracks = Search(folds, judge, team, summed=True, keep_solutions=True)(problems, grid)
+        warn_of_short_fits(tracks)
+        if not any(np.isfinite(track.scores).any() for track in tracks):
+            raise ValueError("no C has a finite score: check that the scorer suits every test set")
+        return tracks, [k for k, fold in enumerate(folds) if is_scored(problem, fold)]
+
+    def _take_legacy_shapes(self) -> None:
+        def by_C(values: Any) -> Any:
+            return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
+
+        labels = self.classes_[-len(self.coef_) :]
+        self.C_, self.l1_ratio_ = (np.full(len(labels), x) for x in (self.C_, self.l1_ratio_))
+        self.scores_, self.n_iter_ = (
+            dict.fromkeys(labels, by_C(self.scores_)),
+            by_C(self.n_iter_)[None],
+        )
+        self.coefs_paths_ = dict(
+            zip(labels, np.moveaxis(by_C(self.coefs_paths_), -2, 0), strict=True)
+        )
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """By `scoring`."""
+        keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(Judge(self.scoring or "accuracy").scorer(self, X, y, **keywords))
+
+
+def _with_intercepts(solutions: Solutions) -> Floats:
+    """By (alpha, output, feature), with the intercept as a last feature."""
+    coefs = solutions.dense().reshape(*solutions.records.shape, -1)
+    return np.concatenate([coefs, solutions.records["intercept"][:, :, None]], axis=2)

@@ -1,0 +1,71 @@
+"""The squared hinge under ridge, which both Newton's method and the dual solvers can fit."""
+
+from typing import Any
+
+from regcore._matrix import is_sparse
+from regcore._svm import has_interior
+from regcore._threads import Lazy
+from regcore._validation import Floats
+from regcore.solvers._hinge import HingeRun
+from regcore.solvers._narrow import smooth_run
+from regcore.solvers._run import Run
+from regcore.solvers._solutions import Solutions
+
+# Past this, on sparse data, a few Cholesky factors cost more than dual sweeps do.
+_SIDE_CUBED_PER_ENTRY = 300
+# An interior-point solve takes about as long as this many iterations of Newton's method.
+_NEWTON_ITERATIONS = 30
+
+
+class SquaredHingeRun(Run):
+    """Large sparse data goes to the dual. So does the rest from where Newton's method is slow.
+
+    That is near a hard margin, where a step finds only a few of the rows that lie on it.
+    """
+
+    @Lazy
+    def _newton(self) -> Run:
+        problem = self.problem
+        if has_interior(problem.n_rows, problem.n_features):
+            problem = problem.replace(max_iter=min(problem.max_iter, _NEWTON_ITERATIONS))
+        run = smooth_run(problem, self.team, self.make_design)
+        run.design = self.design
+        return run
+
+    @Lazy
+    def _dual(self) -> HingeRun:
+        return HingeRun(self.problem, self.team, lambda: self.design)
+
+    @Lazy
+    def _is_dual(self) -> bool:
+        X = self.problem.X if self.problem.given_rows is None else self.problem.given_rows
+        return is_sparse(X) and bool(min(X.shape) ** 3 > _SIDE_CUBED_PER_ENTRY * X.size)
+
+    def alpha_max(self) -> float:
+        return self._newton.alpha_max()
+
+    def solve(
+        self,
+        alphas: Floats,
+        inits: list[Any] | None = None,
+        most_features: int | None = None,
+        planned: Floats | None = None,
+    ) -> Solutions:
+        parts, planned = [], alphas[:, 0] if planned is None else planned
+        for i in range(len(alphas)):
+            own, start = alphas[[i]], None if i else inits
+            if not own.all():
+                # Only Newton's method takes no penalty, and it may need all its iterations.
+                found = smooth_run(self.problem, self.team, self.make_design).solve(own, start)
+            elif self._is_dual:
+                found = self._dual.solve(own)
+            else:
+                found = self._newton.solve(own, start, None, planned)
+                if (
+                    found.records["status"].any()
+                    and self._newton.problem.max_iter < self.problem.max_iter
+                ):
+                    self._is_dual, self._dual.sweeps = True, False
+                    found = self._dual.solve(own)
+            parts.append(found)
+        return Solutions.stack(parts, 0)

@@ -1,0 +1,25 @@
+"""Which kind of run a loss takes."""
+
+from collections.abc import Callable
+
+from regcore._local import LocalDesign
+from regcore._team import Team
+from regcore.losses import Hinge, SquaredHinge
+from regcore.solvers._hinge import HingeRun
+from regcore.solvers._narrow import smooth_run
+from regcore.solvers._problem import Problem
+from regcore.solvers._run import Run
+from regcore.solvers._squared import SquaredRun
+from regcore.solvers._squared_hinge import SquaredHingeRun
+
+
+def start_run(
+    problem: Problem, team: Team, make_design: Callable[[], LocalDesign] | None = None
+) -> Run:
+    if problem.is_squared:
+        return SquaredRun(problem, team, make_design)
+    if isinstance(problem.loss, Hinge):
+        return HingeRun(problem, team, make_design)
+    if isinstance(problem.loss, SquaredHinge) and problem.is_plain_ridge():
+        return SquaredHingeRun(problem, team, make_design)
+    return smooth_run(problem, team, make_design)
