@@ -20,6 +20,7 @@ from tests.problems import each_storage, regression
 PICKLES = sorted(Path(__file__).with_name("pickles").glob("*.pickle"))
 FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3, 5], "b": [1.0, 0, 1, 0, 2], "c": [3.0, 1, 4, 1, 5]})
 TARGET = np.array([1.0, 2, 4, 4, 9])
+MIXED, LABELS = FRAME.astype({"b": "category"}), np.array(list("xyxyy"))
 
 
 def stored_objects():
@@ -44,6 +45,17 @@ def stored_objects():
         "shrinkage": rc.diagnostics.shrinkage(FRAME, 0.1),
         "bound": rc.diagnostics.generalization_bound(FRAME, 1.0, max_residual=1.0),
         "bias_variance": rc.diagnostics.bias_variance(FRAME, TARGET, 3, noise_variance=1.0),
+        "categorical_fit": rc.solve(MIXED, TARGET, 0.1, loss=rc.losses.Tweedie(1.5)),
+        "multinomial_path": rc.path(MIXED, LABELS, 3, loss="multinomial", penalty=L1L2(0.5)),
+        "huber_fit": rc.solve(FRAME, TARGET, 0.1, loss=rc.losses.Huber(0.5)),
+        "logistic": rc.LogisticRegression().fit(MIXED, LABELS),
+        "logistic_cv": rc.LogisticRegressionCV(Cs=[0.1, 1], cv=2).fit(FRAME, LABELS),
+        "svc": rc.LinearSVC().fit(FRAME, LABELS),
+        "poisson": rc.PoissonRegressor().fit(MIXED, TARGET),
+        "gamma": rc.GammaRegressor().fit(FRAME, TARGET),
+        "tweedie": rc.TweedieRegressor(power=3).fit(FRAME, TARGET),
+        "regressor": rc.RegularizedRegressor("poisson", alpha=[1, 0.1], cv=2).fit(FRAME, TARGET),
+        "classifier": rc.RegularizedClassifier("hinge", "l2", 0.1).fit(FRAME, LABELS),
     }
 
 
@@ -52,7 +64,7 @@ def behaviour(stored):
         return np.concatenate([*stored.predict(FRAME, return_std=True), *stored.sigma_])
     if isinstance(stored, rc.CrossValidation):
         return [each.best_1se.predict(FRAME) for each in stored.candidates]
-    for method in "predict", "transform":
+    for method in "decision_function", "predict", "transform":
         if hasattr(stored, method):
             return getattr(stored, method)(FRAME)
     numbers = (value for value in vars(stored).values() if isinstance(value, float | np.ndarray))
@@ -109,7 +121,7 @@ def test_pickles_name_only_arrays_and_public_classes():
     ours = {name for name in named if not name.startswith("numpy")}
     public = {
         f"{module.__name__}.{name}"
-        for module in (rc, rc.penalties, rc.diagnostics)
+        for module in (rc, rc.losses, rc.penalties, rc.diagnostics)
         for name in module.__all__
     }
     assert ours <= public
