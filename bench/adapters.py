@@ -135,7 +135,7 @@ def skglm_centred(work: Workload, tol: float, threads: int) -> Result:
     return lambda: data.with_intercepts(coefs)
 
 
-def _adelie_settings(work: Workload, tol: float, threads: int) -> dict[str, Any]:
+def adelie_settings(work: Workload, tol: float, threads: int) -> dict[str, Any]:
     return {
         "alpha": work.l1_ratio,
         "lmda_path": work.alphas,
@@ -154,7 +154,7 @@ def adelie(work: Workload, tol: float, threads: int, *, order: Literal["F", "K"]
         X = ad.matrix.sparse(work.X, n_threads=threads)
     else:
         X = np.asarray(work.X, order=order)
-    state = ad.grpnet(X, ad.glm.gaussian(work.y), **_adelie_settings(work, tol, threads))
+    state = ad.grpnet(X, ad.glm.gaussian(work.y), **adelie_settings(work, tol, threads))
     return lambda: Answer(state.betas, state.intercepts)
 
 
@@ -164,7 +164,7 @@ def adelie_targets(work: Workload, tol: float, threads: int) -> Result:
 
     # Its loss is the mean over the targets, not their sum.
     penalty = np.full(work.X.shape[1], 1 / work.n_targets)
-    settings = _adelie_settings(work, tol, threads)
+    settings = adelie_settings(work, tol, threads)
     X, loss = np.asfortranarray(work.X), ad.glm.multigaussian(work.y)
     state = ad.grpnet(X, loss, penalty=penalty, **settings)
     return lambda: Answer(state.betas.reshape(-1, work.n_targets).T, state.intercepts)
@@ -178,7 +178,7 @@ def adelie_gram(work: Workload, tol: float, threads: int) -> Result:
     # The transpose of a symmetric matrix is the same matrix in Fortran order.
     gram = (data.X.T @ data.X).T / n_rows
     # This solver never sees y, so its tolerance is absolute.
-    settings = _adelie_settings(work, tol * work.y.var(), threads)
+    settings = adelie_settings(work, tol * work.y.var(), threads)
     # It raises on a pure ridge; this L1 part is far below what the referee can see.
     settings["alpha"] = max(work.l1_ratio, 1e-12)
     state = ad.gaussian_cov(gram, data.X.T @ data.y / n_rows, **settings)

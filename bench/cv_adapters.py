@@ -12,6 +12,7 @@ import numpy as np
 
 from bench.adapters import UNLIMITED, Adapter, Result
 from bench.exchange import Answer, as_dense
+from bench.glm_reference import row_losses
 from bench.workloads import Workload
 
 # A forked job inherits this, and the data with it, where an argument would be pickled.
@@ -40,8 +41,13 @@ def scikit_learn(
 
 def _held_out_errors(solve: Callable[[Workload], Result], work: Workload, fold: int) -> np.ndarray:
     train, test = work.folds[fold]
-    path = solve(replace(work.without_folds(), X=work.X[train], y=work.y[train]))()
+    is_squared = work.loss == "squared"
+    # A classifier's folds keep C, which multiplies the sum of the losses.
+    alphas = work.alphas * (1 if is_squared else len(work.y) / len(train))
+    path = solve(replace(work.without_folds(), X=work.X[train], y=work.y[train], alphas=alphas))()
     predictions = as_dense(work.X[test] @ path.coefs.T) + path.intercepts
+    if not is_squared:
+        return row_losses(work.loss, work.y[test, None], predictions).mean(axis=0)
     return ((predictions - work.y[test, None]) ** 2).mean(axis=0)
 
 

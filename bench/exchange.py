@@ -15,7 +15,7 @@ class Answer(NamedTuple):
 
     coefs: np.ndarray | sparse.spmatrix
     intercepts: np.ndarray
-    # Mean squared errors on held-out rows: n_alphas x n_folds, or leave-one-out's least.
+    # Mean squared errors or losses on held-out rows: n_alphas x n_folds, or leave-one-out's least.
     held_out: np.ndarray | None = None
     # Where on the grid the fits are, from a solver that returns only some by design.
     positions: np.ndarray | None = None
@@ -24,7 +24,7 @@ class Answer(NamedTuple):
 def write_workload(directory: Path, workload: Workload) -> None:
     X = workload.X
     if workload.is_sparse:
-        layout = "CSC"
+        layout = X.format.upper()
         X.data.tofile(directory / "values")
         X.indices.astype(np.int32).tofile(directory / "indices")
         X.indptr.astype(np.int32).tofile(directory / "indptr")
@@ -33,26 +33,31 @@ def write_workload(directory: Path, workload: Workload) -> None:
         X.ravel(layout).tofile(directory / "values")
     workload.y.tofile(directory / "y")
     workload.alphas.tofile(directory / "alphas")
-    if workload.task == "cv":
+    if workload.offset is not None:
+        workload.offset.tofile(directory / "offset")
+    if workload.has_folds:
         workload.fold_of_row.astype(np.int32).tofile(directory / "fold_of_row")
-    header = layout, *X.shape, workload.l1_ratio, workload.task, workload.n_targets
+    header = layout, *X.shape, workload.l1_ratio, workload.task, workload.n_targets, workload.loss
     (directory / "header").write_text(" ".join(map(str, header)) + "\n")
 
 
 def read_workload(directory: Path) -> Workload:
     header = (directory / "header").read_text().split()
-    layout, n_rows, n_columns, l1_ratio, task, n_targets = header
+    layout, n_rows, n_columns, l1_ratio, task, n_targets, loss = header
     shape = int(n_rows), int(n_columns)
     values, y, alphas = (np.fromfile(directory / name) for name in ("values", "y", "alphas"))
-    if layout == "CSC":
+    if layout in ("CSC", "CSR"):
         structure = (np.fromfile(directory / name, np.int32) for name in ("indices", "indptr"))
-        X = sparse.csc_matrix((values, *structure), shape=shape)
+        X = (sparse.csc_matrix if layout == "CSC" else sparse.csr_matrix)(
+            (values, *structure), shape=shape
+        )
     else:
         X = values.reshape(shape, order=layout)
     if int(n_targets) > 1:
         y = y.reshape(-1, int(n_targets))
-    fold_of_row = np.fromfile(directory / "fold_of_row", np.int32) if task == "cv" else None
-    return Workload(X, y, alphas, float(l1_ratio), task, fold_of_row)
+    fold_of_row = np.fromfile(directory / "fold_of_row", np.int32) if "cv" in task else None
+    offset = np.fromfile(file) if (file := directory / "offset").exists() else None
+    return Workload(X, y, alphas, float(l1_ratio), task, fold_of_row, loss, offset)
 
 
 def as_dense(values: ArrayLike | sparse.spmatrix) -> np.ndarray:

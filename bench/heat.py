@@ -73,7 +73,11 @@ class Heat:
         self.peers = {name: outcomes[name] for name in peers}
         if GLMNET.name in peers:
             # Five runs of a cross-validation or a ridge would outlast the rest of the heat.
-            budget = () if self.work.task == "enet" else (GLMNET_DEFAULT_LIMIT, 1)
+            budget = (
+                ()
+                if self.work.task in ("enet", "glm") and not self.work.is_ridge
+                else (GLMNET_DEFAULT_LIMIT, 1)
+            )
             self.glmnet_default = self._at_defaults(clients[GLMNET.name], *budget)
 
     def passed(self, outcome: Outcome) -> bool:
@@ -198,7 +202,7 @@ class CrossValidationHeat(Heat):
 
 
 def heat_for(work: Workload, directory: Path) -> Heat:
-    return (CrossValidationHeat if work.task == "cv" else Heat)(work, directory)
+    return (CrossValidationHeat if work.has_folds else Heat)(work, directory)
 
 
 def _quickest(outcomes: list[Outcome]) -> Outcome:

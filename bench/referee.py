@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.exchange import Answer
+from bench.glm_reference import glm_objectives, null_loss
 from bench.reference import objective
 from bench.workloads import Workload
 
@@ -31,7 +32,9 @@ class Referee:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._best = np.full(len(workload.alphas), np.inf)
-        self._variance = workload.y.var(axis=0).sum()
+        # Twice the intercept-only objective.
+        is_squared = workload.loss == "squared"
+        self._variance = workload.y.var(axis=0).sum() if is_squared else 2 * null_loss(workload)
 
     def share_best_of(self, other: "Referee") -> None:
         """Keep one record of best objectives with a referee of the same data and alphas."""
@@ -42,8 +45,10 @@ class Referee:
         is_whole_grid = answer.positions is None
         positions = np.arange(len(work.alphas)) if is_whole_grid else answer.positions.astype(int)
         objectives = np.full(len(positions), np.inf)
-        reached = min(len(answer.intercepts) // work.n_targets, len(positions))
-        if reached:
+        reached = min(len(answer.intercepts) // work.n_outputs, len(positions))
+        if reached and work.loss != "squared":
+            objectives[:reached] = glm_objectives(work, answer, work.alphas[positions[:reached]])
+        elif reached:
             alphas = work.alphas[positions[:reached]]
             by_target = objective(
                 work.X, work.y.T, answer.coefs, answer.intercepts, alphas, l1_ratio=work.l1_ratio
@@ -115,4 +120,6 @@ class LeaveOneOutReferee(Referee):
 
 
 def referee_for(workload: Workload) -> Referee:
-    return {"cv": FoldReferee, "loo": LeaveOneOutReferee}.get(workload.task, Referee)(workload)
+    if workload.has_folds:
+        return FoldReferee(workload)
+    return (LeaveOneOutReferee if workload.task == "loo" else Referee)(workload)

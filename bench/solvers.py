@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from bench import adapters, cv_adapters, ridge_adapters
+from bench import adapters, cv_adapters, glm_adapters, ridge_adapters
 from bench.workloads import Task, Workload
 
 # Each solver's tolerances run from loose to tight; this one is far tighter than a pass needs.
@@ -98,10 +98,12 @@ def _for_one_target(method: Method) -> Method:
     return replace(method, suits=lambda work: work.n_targets == 1 and method.suits(work))
 
 
-def _with_fold_loop(*methods: Method) -> dict[Task, tuple[Method, ...]]:
+def _with_fold_loop(
+    *methods: Method, tasks: tuple[Task, Task] = ("enet", "cv")
+) -> dict[Task, tuple[Method, ...]]:
     """These path methods, and a loop over each for a solver that cannot take folds itself."""
     loops = (replace(m, adapter=partial(cv_adapters.fold_loop, m.adapter)) for m in methods)
-    return {"enet": methods, "cv": tuple(loops)}
+    return dict(zip(tasks, (methods, tuple(loops)), strict=True))
 
 
 def _gram_and_columns(adapter: adapters.Adapter) -> tuple[Method, ...]:
@@ -119,6 +121,31 @@ def _gcv_mode(name: str) -> Method:
     return Method(name, partial(ridge_adapters.scikit_learn_loo, gcv_mode=name), is_direct=True)
 
 
+def _has_loss(*losses: str, l1_ratios: tuple[int, ...] = (0, 1)) -> Callable[[Workload], bool]:
+    return lambda work: work.loss in losses and work.l1_ratio in l1_ratios
+
+
+def _glm_methods(*methods: Method) -> dict[Task, tuple[Method, ...]]:
+    return _with_fold_loop(*methods, tasks=("glm", "glm-cv"))
+
+
+def _scikit_learn_glms(adapter: adapters.Adapter) -> tuple[Method, ...]:
+    suitable = {
+        "newton-cholesky": lambda work: (
+            _has_loss(*_LIKELIHOODS, l1_ratios=(0,))(work)
+            and work.X.shape[1] * work.n_outputs <= _LARGEST_HESSIAN
+        ),
+        "newton-cg": _has_loss("logistic", "multinomial", l1_ratios=(0,)),
+        "lbfgs": _has_loss(*_LIKELIHOODS, l1_ratios=(0,)),
+        "saga": _has_loss("logistic", "multinomial"),
+    }
+    return tuple(Method(name, partial(adapter, solver=name), suitable[name]) for name in suitable)
+
+
+_LIKELIHOODS = "logistic", "multinomial", "poisson"
+# Beyond this, one Hessian takes longer than the other solvers' whole fits.
+_LARGEST_HESSIAN = 4000
+
 FLOOR = Solver(
     "floor",
     _python("floor", "numpy"),
@@ -132,6 +159,8 @@ REGCORE = Solver(
         "cv": (Method("default", cv_adapters.regcore),),
         "ridge": (Method("default", ridge_adapters.regcore),),
         "loo": (Method("default", ridge_adapters.regcore_loo),),
+        "glm": (Method("default", glm_adapters.regcore),),
+        "glm-cv": (Method("default", glm_adapters.regcore_cv),),
     },
     threads=(None,),
 )
@@ -151,15 +180,25 @@ ADELIE = Solver(
             *map(_for_one_target, _ADELIE_METHODS),
             Method("multigaussian", adapters.adelie_targets, lambda work: work.n_targets > 1),
         ),
+        # Its multinomial lasso ties each feature's classes into a group.
+        **_glm_methods(
+            Method("columns", glm_adapters.adelie, _has_loss("logistic", "poisson")),
+            Method("grouped", glm_adapters.adelie, _has_loss("multinomial", l1_ratios=(0,))),
+        ),
     },
     _step_tolerances,
 )
 
 _GLMNET_METHODS = _for_one_target(Method("covariance", None, _suits_gram)), Method("naive", None)
+_GLMNET_GLM_METHODS = (
+    Method("Newton", None, _has_loss(*_LIKELIHOODS)),
+    Method("modified.Newton", None, _has_loss("logistic")),
+)
 GLMNET = Solver(
     "glmnet",
     (os.environ.get("REGCORE_RSCRIPT", "Rscript"), str(Path(__file__).with_name("worker.R"))),
-    dict.fromkeys(("enet", "cv", "ridge"), _GLMNET_METHODS),
+    dict.fromkeys(("enet", "cv", "ridge"), _GLMNET_METHODS)
+    | dict.fromkeys(("glm", "glm-cv"), _GLMNET_GLM_METHODS),
     _step_tolerances,
     threads=(1,),
 )
@@ -176,6 +215,8 @@ SCIKIT_LEARN = Solver(
             _ridge_solver("lsqr"),
         ),
         "loo": (_gcv_mode("eigen"), _gcv_mode("svd")),
+        "glm": _scikit_learn_glms(glm_adapters.scikit_learn),
+        "glm-cv": _scikit_learn_glms(glm_adapters.scikit_learn_cv),
     },
     _scikit_learn_tolerances,
 )
@@ -186,7 +227,8 @@ SKGLM = Solver(
     _with_fold_loop(
         Method("centred", adapters.skglm_centred, _is_dense),
         Method("intercept", adapters.skglm, lambda work: work.is_sparse or not work.is_path),
-    ),
+    )
+    | {"glm": (Method("newton", glm_adapters.skglm, _has_loss("logistic", l1_ratios=(1,))),)},
     _gradient_tolerances,
 )
 # Its LassoCV fails on scikit-learn 1.9.
@@ -197,6 +239,31 @@ CELER = Solver(
     _gap_tolerances,
 )
 
+GLUM = Solver(
+    "glum",
+    _python("glum", "glum"),
+    _glm_methods(Method("irls", glm_adapters.glum, _has_loss("logistic", "poisson"))),
+    _gap_tolerances,
+)
+# It penalises the intercept, and the less so the larger the constant column that stands for it.
+LIBLINEAR = Solver(
+    "liblinear",
+    _python("liblinear", "sklearn"),
+    {
+        "glm": tuple(
+            Method(
+                f"{'dual' if dual else 'primal'}, constant {constant}",
+                partial(glm_adapters.liblinear, dual=dual, constant=constant),
+                _has_loss("logistic", "squared_hinge", l1_ratios=(0,) if dual else (0, 1)),
+            )
+            for dual in (False, True)
+            for constant in (1, 10, 100)
+        )
+    },
+    lambda work: _powers_of_ten(0, 12),
+    threads=(1,),
+)
+
 # The usually quick ones come first, so that the slow ones are cut off early.
-PEERS = ADELIE, GLMNET, SCIKIT_LEARN, SKGLM, CELER
+PEERS = ADELIE, GLMNET, SCIKIT_LEARN, SKGLM, CELER, GLUM, LIBLINEAR
 SOLVERS = {solver.name: solver for solver in (FLOOR, REGCORE, *PEERS)}

@@ -12,6 +12,10 @@ reply <- function(...) {
 # proc.time() counts only milliseconds.
 now <- function() as.numeric(Sys.time())
 
+families <- c(
+  squared = "gaussian", logistic = "binomial", multinomial = "multinomial", poisson = "poisson"
+)
+
 read_workload <- function(directory) {
   read_all <- function(name, type = "double", size = 8) {
     file <- file.path(directory, name)
@@ -31,11 +35,15 @@ read_workload <- function(directory) {
   y <- drop(matrix(read_all("y"), shape[1], as.integer(header[6]), byrow = TRUE))
   work <- list(
     directory = directory, X = X, y = y, alphas = read_all("alphas"),
-    l1_ratio = as.numeric(header[4])
+    l1_ratio = as.numeric(header[4]), family = families[[header[7]]]
   )
-  if (header[5] == "cv") work$fold_of_row <- read_all("fold_of_row", "integer", 4) + 1L
+  if (endsWith(header[5], "cv")) work$fold_of_row <- read_all("fold_of_row", "integer", 4) + 1L
+  if (file.exists(file.path(directory, "offset"))) work$offset <- read_all("offset")
+  if (is.matrix(y)) work$family <- "mgaussian"
   # glmnet divides a single y by its deviation, which weakens a ridge penalty by that factor.
-  if (work$l1_ratio == 0 && !is.matrix(y)) work$alphas <- work$alphas * sqrt(mean((y - mean(y))^2))
+  if (work$l1_ratio == 0 && work$family == "gaussian") {
+    work$alphas <- work$alphas * sqrt(mean((y - mean(y))^2))
+  }
   work
 }
 
@@ -44,11 +52,13 @@ read_workload <- function(directory) {
 
 as_answer <- function(fit, held_out = NULL) {
   betas <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
-  list(coefs = sapply(betas, as.matrix), intercepts = fit$a0, held_out = held_out)
+  # By feature, then output, then alpha.
+  coefs <- array(sapply(betas, as.matrix), c(dim(betas[[1]]), length(betas)))
+  list(coefs = aperm(coefs, c(1, 3, 2)), intercepts = fit$a0, held_out = held_out)
 }
 
 plain_fit <- function(work, run) {
-  fit <- run(glmnet, work$X, work$y, family = if (is.matrix(work$y)) "mgaussian" else "gaussian")
+  fit <- run(glmnet, work$X, work$y, offset = work$offset)
   function() as_answer(fit)
 }
 
@@ -63,8 +73,13 @@ parallel_folds <- function(work, run, jobs) {
   solve_fold <- function(fold) {
     if (fold == 0) return(run(glmnet, work$X, work$y))
     test <- work$fold_of_row == fold
-    fit <- run(glmnet, work$X[!test, , drop = FALSE], work$y[!test])
-    colMeans((predict(fit, work$X[test, , drop = FALSE]) - work$y[test])^2)
+    is_gaussian <- work$family == "gaussian"
+    # A classifier's folds keep C, which multiplies the sum of the losses.
+    alphas <- work$alphas / if (is_gaussian) 1 else mean(!test)
+    fit <- run(glmnet, work$X[!test, , drop = FALSE], work$y[!test], alphas = alphas)
+    eta <- predict(fit, work$X[test, , drop = FALSE])
+    y <- work$y[test]
+    colMeans(if (is_gaussian) (eta - y)^2 else -plogis((2 * y - 1) * eta, log.p = TRUE))
   }
   results <- parallel::mclapply(0:max(work$fold_of_row), solve_fold, mc.cores = jobs)
   function() as_answer(results[[1]], do.call(rbind, results[-1]))
@@ -73,10 +88,12 @@ parallel_folds <- function(work, run, jobs) {
 serve <- function(work, method, tol, jobs, min_runs, duration) {
   control <- list(maxit = 1e7)
   if (tol != "None") control$thresh <- as.numeric(tol)
-  run <- function(solver, X, y, ...) {
+  run <- function(solver, X, y, ..., alphas = work$alphas) {
+    is_newton <- endsWith(method, "Newton")
     solver(X, y, ...,
-      alpha = work$l1_ratio, lambda = work$alphas, standardize = FALSE,
-      type.gaussian = method, control = control
+      family = work$family, alpha = work$l1_ratio, lambda = alphas, standardize = FALSE,
+      type.gaussian = if (is_newton) "naive" else method,
+      type.logistic = if (is_newton) method else "Newton", control = control
     )
   }
   reply("started", Sys.getpid())
@@ -87,7 +104,7 @@ serve <- function(work, method, tol, jobs, min_runs, duration) {
     start <- now()
     result <- if (is.null(work$fold_of_row)) {
       plain_fit(work, run)
-    } else if (jobs == 1) {
+    } else if (jobs == 1 && work$family == "gaussian") {
       serial_folds(work, run)
     } else {
       parallel_folds(work, run, jobs)

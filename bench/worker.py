@@ -34,13 +34,16 @@ def _miniature(work: Workload) -> Workload:
     rng = np.random.default_rng(0)
     X = rng.standard_normal((40, 30))
     y = X.sum(axis=1) if work.n_targets == 1 else X[:, :2].copy()
+    if work.loss != "squared":
+        y = np.arange(40.0) % max(2, work.n_outputs)
     if work.is_sparse:
-        X = sparse.csc_matrix(X)
+        X = sparse.csc_matrix(X).asformat(work.X.format)
     elif work.X.flags.f_contiguous:
         X = np.asfortranarray(X)
     alphas = np.array([0.1, 0.01])[: len(work.alphas)]
-    fold_of_row = shuffled_folds(len(y), seed=0) if work.task == "cv" else None
-    return replace(work, X=X, y=y, alphas=alphas, fold_of_row=fold_of_row)
+    fold_of_row = shuffled_folds(len(y), seed=0) if work.has_folds else None
+    offset = None if work.offset is None else work.offset[:40]
+    return replace(work, X=X, y=y, alphas=alphas, fold_of_row=fold_of_row, offset=offset)
 
 
 def _warmed_up(solver: Solver, method: str, directory: Path) -> Adapter:

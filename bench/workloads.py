@@ -14,8 +14,9 @@ from scipy import sparse
 Matrix = np.ndarray | sparse.csc_matrix
 Data = tuple[Matrix, np.ndarray]
 MakeData = Callable[[int, float], Data]
-# An elastic-net fit or path, its K-fold cross-validation, a ridge fit, and ridge's leave-one-out.
-Task = Literal["enet", "cv", "ridge", "loo"]
+# An elastic-net fit or path, its K-fold cross-validation, a ridge fit, and ridge's leave-one-out;
+# and for any other loss, a fit or path, and its cross-validation.
+Task = Literal["enet", "cv", "ridge", "loo", "glm", "glm-cv"]
 
 PATH_LENGTH = 100
 N_FOLDS = 10
@@ -31,6 +32,7 @@ class Workload:
     """An elastic net with an intercept, at descending alphas (one alpha for a single fit).
 
     Alphas are on the scale of bench.reference, for ridge too. Several targets are the columns of y.
+    Classes are numbered from 0.
     """
 
     X: Matrix
@@ -39,6 +41,16 @@ class Workload:
     l1_ratio: float
     task: Task = "enet"
     fold_of_row: np.ndarray | None = None
+    loss: str = "squared"
+    offset: np.ndarray | None = None
+
+    @property
+    def has_folds(self) -> bool:
+        return self.task in ("cv", "glm-cv")
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.y.max()) + 1 if self.loss == "multinomial" else self.n_targets
 
     @property
     def n_targets(self) -> int:
@@ -70,7 +82,7 @@ class Workload:
 
     def without_folds(self) -> "Workload":
         """The path on all rows that a cross-validation repeats."""
-        return replace(self, task="enet", fold_of_row=None)
+        return replace(self, task="enet" if self.task == "cv" else "glm", fold_of_row=None)
 
 
 Recipe = Callable[[int, float], Workload]
@@ -140,7 +152,7 @@ def documents(shape: tuple[int, int], seed: int, scale: float) -> Data:
     return X, _response(X, word_of_rank[:2000], 50, rng)
 
 
-def stored(stem: str, seed: int, scale: float) -> Data:
+def stored(stem: str, seed: int, scale: float, target: str = "y") -> Data:
     """A real data set as it is stored; seed and scale do not apply."""
     directory = os.environ.get("REGCORE_DATA")
     if not directory or not (file := Path(directory, f"{stem}.npz")).exists():
@@ -151,7 +163,23 @@ def stored(stem: str, seed: int, scale: float) -> Data:
         else:
             parts = arrays["data"], arrays["indices"], arrays["indptr"]
             X = sparse.csr_matrix(parts, shape=tuple(arrays["shape"])).tocsc()
-        return X.astype(np.float64), arrays["y"].astype(np.float64)
+        return X.astype(np.float64), arrays[target].astype(np.float64)
+
+
+def two_classes(make_data: MakeData, seed: int, scale: float) -> Data:
+    """Whether the response is above its median."""
+    X, y = make_data(seed, scale)
+    return X, (y > np.median(y)).astype(np.float64)
+
+
+def _digits(seed: int, scale: float) -> Data:
+    X, y = stored("mnist5k", seed, scale)
+    return X / 255, y
+
+
+def _by_rows(make_data: MakeData, seed: int, scale: float) -> Data:
+    X, y = make_data(seed, scale)
+    return X.tocsr(), y
 
 
 def _elastic_net(
@@ -196,6 +224,46 @@ def _ridge(make_data: MakeData, alphas: ArrayLike = (1.0,), task: Task = "ridge"
     return build
 
 
+def _glm(
+    make_data: MakeData, loss: str, depth: float, n_alphas: int = 1, l1_ratio: float = 1.0
+) -> Recipe:
+    """Alphas that end at depth times the lasso's largest."""
+
+    def build(seed: int, scale: float) -> Workload:
+        X, y = make_data(seed, scale)
+        classes, codes = np.unique(y, return_inverse=True)
+        marks = np.eye(len(classes))[codes]
+        alpha_max = np.abs(X.T @ (marks - marks.mean(axis=0))).max() / len(y)
+        alphas = alpha_max * np.geomspace(depth, 1, n_alphas)[::-1]
+        return Workload(X, codes.astype(np.float64), alphas, l1_ratio, "glm", loss=loss)
+
+    return build
+
+
+def _at_Cs(make_data: MakeData, loss: str, Cs: ArrayLike = (1.0,)) -> Recipe:
+    """Ridge at scikit-learn's values of C. Several are cross-validated, each fold at the same C."""
+
+    def build(seed: int, scale: float) -> Workload:
+        X, y = make_data(seed, scale)
+        work = Workload(X, y, 1 / np.multiply(Cs, len(y)), 0.0, "glm", loss=loss)
+        folds = shuffled_folds(len(y), seed)
+        return replace(work, task="glm-cv", fold_of_row=folds) if work.is_path else work
+
+    return build
+
+
+def _claims(seed: int, scale: float) -> Workload:
+    X, y = stored("car_claims", seed, scale)
+    offset = np.log(stored("car_claims", seed, scale, "exposure")[1])
+    return Workload(X, y, np.array([1e-4]), 0.0, "glm", loss="poisson", offset=offset)
+
+
+def _labelled(shape: tuple[int, int], make_data: Callable[..., Data] = correlated) -> MakeData:
+    return partial(two_classes, partial(make_data, shape))
+
+
+_imdb = partial(stored, "imdb_tfidf")
+_labelled_text = _labelled((20_000, 50_000), documents)
 _loo = partial(_ridge, alphas=np.geomspace(1e6, 0.1, PATH_LENGTH), task="loo")
 _loo_default_alphas = partial(_ridge, alphas=(10.0, 1.0, 0.1), task="loo")
 
@@ -233,6 +301,19 @@ WORKLOADS: dict[str, Recipe] = {
     "ridge-targets": _ridge(partial(correlated, (10_000, 500), n_targets=100)),
     "ridge-imdb": _ridge(partial(stored, "imdb_tfidf")),
     "ridge-diamonds": _ridge(partial(stored, "diamonds")),
+    "logistic-path-wide": _glm(_labelled((500, 10_000)), "logistic", 0.01, PATH_LENGTH),
+    "logistic-path-tall": _glm(_labelled((20_000, 200)), "logistic", 1e-3, PATH_LENGTH),
+    "logistic-path-sparse": _glm(_labelled_text, "logistic", 0.02, PATH_LENGTH),
+    "logistic-path-imdb": _glm(_imdb, "logistic", 0.01, PATH_LENGTH),
+    "logistic-fit-sparse": _glm(_labelled_text, "logistic", 0.02),
+    "logistic-fit-imdb": _glm(_imdb, "logistic", 0.01),
+    "logistic-l2-tall": _glm(_labelled((50_000, 200)), "logistic", 1e-3, l1_ratio=0.0),
+    "logistic-cv-tall": _at_Cs(_labelled((10_000, 100)), "logistic", np.logspace(-4, 4, 10)),
+    "multinomial-l2-mnist": _at_Cs(_digits, "multinomial"),
+    "multinomial-path-khan": _glm(partial(stored, "khan"), "multinomial", 0.01, PATH_LENGTH),
+    "svc-tall": _at_Cs(_labelled((20_000, 200)), "squared_hinge"),
+    "svc-imdb": _at_Cs(partial(_by_rows, _imdb), "squared_hinge"),
+    "poisson-claims": _claims,
 }
 
 
