@@ -104,3 +104,12 @@ def test_many_levels_stay_sparse():
     tracemalloc.stop()
     assert fit.coef.shape == (n // 2 + 1,)
     assert peak < 1000 * n
+
+
+def test_a_declared_level_with_no_rows_and_numpy_scalars():
+    frame = pd.DataFrame({"k": pd.Categorical([1, 2, 1, 2, 3])})
+    fit = rc.solve(frame[:4], [0, 1, 0, 1], 0.1, loss="logistic", penalty="l2")
+    assert fit.feature_names == ("k_1", "k_2", "k_3")
+    assert fit.predict(
+        pd.DataFrame({"k": pd.Series([np.int64(3)], dtype=object)})
+    ) == pytest.approx(0.5)

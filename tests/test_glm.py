@@ -291,7 +291,7 @@ def test_any_two_labels(labels):
     ("y", "options", "message"),
     [
         ([1, 1, 1, 1], {"loss": "logistic"}, "only one class, 1"),
-        (list("aabb"), {"loss": "hinge", "sample_weight": [1, 1, 0, 0]}, "class 'b'"),
+        (list("aabb"), {"loss": "hinge", "sample_weight": [1, 1, 0, 0]}, "one class, 'a'"),
         ([0, 1, 2, 2], {"loss": "logistic"}, "3 classes.*multinomial"),
         ([0.1, 0.2, 0.3, 0.4], {"loss": "multinomial"}, "continuous"),
         (["a", None, "b", "b"], {"loss": "logistic"}, "missing label"),
@@ -324,3 +324,45 @@ def test_errors_name_their_cause(y, options, message):
 def test_bad_losses(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "loss", [*map(LOSSES.get, ["poisson", "gamma", "huber", "log_cosh"]), Tweedie(3)], ids=str
+)
+@pytest.mark.parametrize("level", [1, 3, 0.7, 1e9])
+def test_a_constant_target(loss, level):
+    X = glms.problem("gamma", 50, 4)[0]
+    fit = rc.solve(X, np.full(50, level), 0.1, loss=loss)
+    assert not fit.coef.any()
+    assert_allclose(fit.predict(X), level, rtol=1e-7)
+
+
+def test_a_label_with_no_weight_is_not_a_class():
+    X, y = glms.problem("multinomial", 60, 3)
+    fit = rc.solve(X, y, 0.01, loss="logistic", sample_weight=y != 0)
+    assert fit.classes.tolist() == [1, 2]
+    assert_allclose(fit.coef, rc.solve(X[y > 0], y[y > 0], 0.01, loss="logistic").coef)
+
+
+class OwnLogistic(Loss):
+    """It changes its arguments."""
+
+    def value(self, y, eta):
+        eta *= 1 - 2 * y
+        return np.logaddexp(0, eta)
+
+    def gradient(self, y, eta):
+        return LOSSES["logistic"].gradient(y, eta)
+
+    def curvature(self, y, eta):
+        return LOSSES["logistic"].curvature(y, eta)
+
+
+def test_a_users_loss_is_treated_like_a_compiled_one():
+    X, y = glms.problem("logistic", 80, 3)
+    fits = [rc.solve(X, y, 0.01, loss=loss) for loss in (OwnLogistic(), "logistic")]
+    assert_allclose(*(fit.coef for fit in fits), atol=1e-7)
+    with pytest.warns(ConvergenceWarning, match="no finite optimum"):
+        rc.solve(X, X[:, 0] > 0, 0, loss=OwnLogistic())
+    with pytest.raises(TypeError, match="Huber is compiled"):
+        type("Changed", (Huber,), {})

@@ -23,7 +23,7 @@ each_kind = pytest.mark.parametrize("name", ["logistic", "multinomial"])
     [
         rc.LogisticRegression(),
         rc.LogisticRegression(l1_ratio=0.5),
-        rc.LogisticRegressionCV(Cs=3, cv=3),
+        rc.LogisticRegressionCV(),
         rc.LinearSVC(),
         rc.LinearSVC(loss="hinge"),
         rc.PoissonRegressor(),
@@ -32,7 +32,7 @@ each_kind = pytest.mark.parametrize("name", ["logistic", "multinomial"])
         rc.TweedieRegressor(power=1.5),
         rc.RegularizedRegressor(alpha=[0.1, 0.01]),
         rc.RegularizedRegressor(rc.losses.Huber(), "l2", 0.01),
-        rc.RegularizedClassifier(penalty="l2", alpha=[0.1, 0.01], cv=3),
+        rc.RegularizedClassifier(penalty="l2", alpha=[0.1, 0.01]),
         rc.RegularizedClassifier("squared_hinge", "l2", 0.01),
     ]
 )
@@ -196,3 +196,11 @@ def test_the_general_estimators_by_default():
 def test_bad_parameters(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*glms.problem("logistic", 30, 3))
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1.5], ["0", "1"]], ids=str)
+def test_odd_labels_can_be_weighted_and_scored(labels):
+    X, y = glms.problem("logistic", 50, 3)
+    plain = rc.LogisticRegression(class_weight={1: 5}).fit(X, y)
+    odd = rc.LogisticRegression(class_weight={labels[1]: 5}).fit(X, np.take(labels, y))
+    assert odd.score(X, np.take(labels, y)) == np.mean(plain.predict(X) == y)

@@ -134,3 +134,11 @@ def test_what_the_hinge_cannot_do():
         rc.cross_validate(X, y, loss="hinge", penalty="l2", cv="loo")
     with pytest.raises(ValueError, match="need a likelihood"):
         rc.path(X, y, 2, loss="hinge", penalty="l2").criterion("aic")
+
+
+def test_a_scorer_of_probabilities_on_a_test_fold_that_lacks_a_class():
+    X, y = glms.problem("multinomial", 60, 3)
+    test = (y > 0) & (np.arange(60) > 30)
+    options = {"loss": "multinomial", "cv": [(~test, test)]}
+    scored = rc.cross_validate(X, y, 3, scoring="neg_log_loss", **options)
+    assert_allclose(scored.scores, rc.cross_validate(X, y, 3, **options).scores)

@@ -13,6 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import regcore as rc
 from regcore import _isa
 from regcore.penalties import L1L2
+from tests import glms, test_losses
 from tests.problems import alpha_max, assert_certified, objective, regression, sparse_regression
 
 LAYOUTS = {
@@ -111,6 +112,29 @@ def test_raw_polynomial_features(alpha):
     assert fit.objective == pytest.approx(objective(X, y, fit), rel=1e-6)
 
 
+@pytest.mark.parametrize("layout", [*LAYOUTS.values(), sparse.csc_array], ids=[*LAYOUTS, "sparse"])
+@pytest.mark.parametrize("n_classes", [8, 18])
+def test_products_with_several_vectors(layout, n_classes):
+    X, signal = regression(403, 701, density=0.5)
+    X = X.astype(np.float32).astype(float)
+    y = signal.argsort().argsort() * n_classes // len(X)
+    fit = rc.solve(layout(X), y, 1.0, loss="multinomial", penalty="l2", tol=1e-11, n_threads=3)
+    assert fit.method == "column_sweeps"
+    pull = (np.eye(n_classes)[y] - fit.predict(X)).T @ X / len(X)
+    np.testing.assert_allclose(fit.coef, pull, atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS.values(), sparse.csc_array], ids=[*LAYOUTS, "sparse"])
+def test_a_gram_under_new_row_weights(layout):
+    """Dense data has a sampled Hessian at first, and sparse data its row lists."""
+    X, signal = sparse_regression(30_000, 150, 3)
+    X = X.toarray().astype(np.float32).astype(float)
+    y = glms.response("logistic", 2 * signal, np.random.default_rng(0))
+    fit = rc.solve(layout(X), y, 1e-5, loss="logistic", penalty="l2", tol=1e-13)
+    assert fit.method == "full_gram"
+    np.testing.assert_allclose(1e-5 * fit.coef, (y - fit.predict(X)) @ X / len(y), atol=1e-8)
+
+
 def test_real_text(dataset):
     data = dataset("imdb_tfidf")
     X = sparse.csr_array((data["data"], data["indices"], data["indptr"]), shape=data["shape"])
@@ -133,7 +157,8 @@ def test_instruction_set(name):
         pytest.skip(f"this processor has no {name}")
     if name == _isa.selected:
         pytest.skip(f"{name} is in use in this process")
-    command = [sys.executable, "-m", "pytest", "-qx", __file__, "-k", "not instruction_set"]
+    command = [sys.executable, "-m", "pytest", "-qx", __file__, test_losses.__file__]
+    command += ["-k", "not instruction_set"]
     run = subprocess.run(command, env=os.environ | {"REGCORE_SIMD": name}, capture_output=True)
     assert run.returncode == 0, run.stdout.decode() + run.stderr.decode()
 

@@ -63,6 +63,22 @@ def test_sparse_memory_grows_with_the_nonzeros_and_the_sides(shape, penalty):
     assert peak < 40 * X.nnz + 400 * sum(X.shape)
 
 
+@pytest.mark.parametrize(
+    ("loss", "penalty"),
+    [("logistic", "l1"), ("poisson", "l2"), ("multinomial", "l2"), ("squared_hinge", "l2")],
+)
+@pytest.mark.parametrize("shape", [(100, 400_000, 1000), (400_000, 10, 2)])
+def test_so_does_that_of_the_other_losses_times_the_classes(shape, loss, penalty):
+    X, y = sparse_regression(*shape)
+    n_outputs = 3 if loss == "multinomial" else 1
+    y = np.digitize(y, [0, 1][: 1 + (n_outputs > 1)])
+    tracemalloc.start()
+    rc.solve(X, y, 0.01, loss=loss, penalty=penalty, n_threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * X.nnz + 500 * n_outputs * sum(X.shape)
+
+
 def test_a_dominant_row_does_not_densify_sparse_input():
     X, y = sparse_regression(20_000, 2000, 2)
     X = sparse.vstack([np.ones((1, 2000)), X[1:]], format="csc")
@@ -126,7 +142,7 @@ def _interruptible():
 
 @pytest.mark.unsanitised
 @pytest.mark.usefixtures("_interruptible")
-@pytest.mark.parametrize("kind", ["dense", "sparse", "ridge", "folds"])
+@pytest.mark.parametrize("kind", ["dense", "sparse", "ridge", "folds", "multinomial", "hinge"])
 def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     if kind == "dense":
         X = np.random.default_rng(0).random((12_000, 5000), np.float32)
@@ -138,6 +154,10 @@ def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     function = partial(rc.cross_validate, cv=300) if kind == "folds" else rc.path
     if kind == "ridge":
         function = partial(rc.path, penalty="l2", sample_weight=np.geomspace(1, 1e-9, len(y)))
+    y = y + np.sin(np.arange(len(y)))
+    if kind in ("multinomial", "hinge"):
+        function = partial(rc.path, loss=kind, penalty="l2" if kind == "hinge" else "l1")
+        y = np.digitize(y, [-1, 1])
     sent = []
 
     def interrupt():
@@ -149,8 +169,8 @@ def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     with pytest.raises(KeyboardInterrupt):
         function(
             X,
-            y + np.sin(np.arange(len(y))),
-            100 if kind in ("ridge", "folds") else 1000,
+            y,
+            100 if kind in ("ridge", "folds", "hinge") else 1000,
             eps=1e-12 if kind == "ridge" else 1e-6,
             n_threads=2,
         )

@@ -18,7 +18,7 @@ def is_frame(X: Any) -> bool:
 
 
 def find_levels(X: Any) -> Levels:
-    """Those that occur, in the order of their categories. None if no column is categorical."""
+    """Those that each column declares, or else has. None if no column is categorical."""
     if hasattr(X, "collect") or not is_frame(X):
         return None
     kinds = [
@@ -27,7 +27,7 @@ def find_levels(X: Any) -> Levels:
     if not any(kinds):
         return None
     return tuple(
-        (str(name), tuple(_factorise(X, k)[0]) if is_categorical else None)
+        (str(name), tuple(_declared(X, k)) if is_categorical else None)
         for k, (name, is_categorical) in enumerate(zip(X.columns, kinds, strict=True))
     )
 
@@ -90,5 +90,16 @@ def _factorise(frame: Any, position: int) -> tuple[list[Any], NDArray[Any]]:
         codes, found = column.factorize(sort=True)
     else:
         codes, found = column.rank("dense").to_numpy() - 1, column.unique().sort()
-    # Stored levels must not need the frame's library to open.
-    return [x if type(x) in (str, int, float, bool) else str(x) for x in found.to_list()], codes
+    return _plain(found), codes
+
+
+def _declared(frame: Any, position: int) -> list[Any]:
+    categories = getattr(select(frame, position).dtype, "categories", None)
+    # A polars Categorical shares its categories with every other, so they are not its own.
+    return _plain(categories) if hasattr(categories, "to_list") else _factorise(frame, position)[0]
+
+
+def _plain(levels: Any) -> list[Any]:
+    """Stored levels must not need the frame's library to open."""
+    values = (x.item() if isinstance(x, np.number | np.bool_) else x for x in levels.to_list())
+    return [x if type(x) in (str, int, float, bool) else str(x) for x in values]

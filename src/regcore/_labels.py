@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regcore._validation import Floats, check_finite, check_given
+from regcore._validation import Floats, as_weights, check_finite, check_given
 
 
 def read_labels(y: Any, n_rows: int) -> NDArray[Any]:
@@ -51,6 +51,15 @@ def find_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return classes, codes
 
 
+def without_weightless(
+    classes: NDArray[Any], codes: NDArray[Any], weights: Floats | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """As if the rows of zero weight were not there. Those of a class that goes join another."""
+    if weights is None or (is_kept := np.bincount(codes, weights > 0) > 0).all():
+        return classes, codes
+    return classes[is_kept], np.maximum(np.cumsum(is_kept) - 1, 0)[codes]
+
+
 def codes_among(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     own, codes = find_classes(labels)
     positions = {label: k for k, label in enumerate(classes.tolist())}
@@ -59,13 +68,11 @@ def codes_among(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     return np.take([positions[label] for label in own.tolist()], codes)
 
 
-def check_classes(classes: NDArray[Any], codes: NDArray[Any], weights: Floats | None) -> None:
+def check_fold(classes: NDArray[Any], codes: NDArray[Any], weights: Any) -> None:
     """Each class must have rows that count, or its intercept would be infinite."""
-    if len(classes) == 1:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}, and needs at least two")
-    if weights is not None and not (totals := np.bincount(codes, weights, len(classes))).all():
+    if not (totals := np.bincount(codes, weights, len(classes))).all():
         label = classes.tolist()[totals.argmin()]
-        raise ValueError(f"y has no row of nonzero weight in class {label!r}")
+        raise ValueError(f"a training fold has no row of class {label!r}: stratify, or drop it")
 
 
 def indicators(codes: NDArray[Any], n_classes: int, n_columns: int) -> Floats:
@@ -93,3 +100,11 @@ def probabilities(predictor: Floats, log: bool = False) -> Floats:
     if predictor.ndim == 2:
         return np.asarray((special.log_softmax if log else special.softmax)(predictor, axis=1))
     return np.asarray((special.log_expit if log else special.expit)(np.outer(predictor, [-1, 1])))
+
+
+def accuracy(y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
+    """scikit-learn's refuses some of the labels that a fit takes."""
+    count = len(predicted)
+    weights = None if sample_weight is None else as_weights(sample_weight, count)
+    labels = read_labels(y, count)
+    return float(np.average(labels.astype(object) == predicted.astype(object), weights=weights))

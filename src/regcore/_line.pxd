@@ -31,4 +31,4 @@ cdef class LineSearch(Owner):
     cdef int take_step(self) except -1 nogil
     cdef int leap(self, double length) except -1 nogil
     cdef int extrapolate(self, double alpha) except -1 nogil
-    cdef bint is_running_away(self) noexcept nogil
+    cdef double free_reach(self) noexcept nogil

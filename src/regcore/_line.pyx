@@ -137,11 +137,8 @@ cdef class LineSearch(Owner):
         self.penalty.alpha = alpha
         return self.leap(length) if is_known else 0
 
-    cdef bint is_running_away(self) noexcept nogil:
-        """Whether the last step moved a predictor far, by coefficients that cost nothing to move.
-
-        On the tail of an exponential, every Newton step moves it by about 1.
-        """
+    cdef double free_reach(self) noexcept nogil:
+        """How far the last step moved a predictor, if by coefficients that cost nothing; else 0."""
         cdef double free = 0, dear = 0, move, farthest = 0
         cdef Py_ssize_t i, k, n = self.fitted.n_rows
         cdef int slot
@@ -155,9 +152,9 @@ cdef class LineSearch(Owner):
             else:
                 dear = max(dear, move)
         if not free > 100 * dear:
-            return False
+            return 0
         for k in range(self.fitted.n_outputs):
             for i in range(n):
                 if self.fitted.weights[i]:
                     farthest = max(farthest, fabs(self.fitted.direction[k * n + i]))
-        return farthest > 0.25
+        return farthest

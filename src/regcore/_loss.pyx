@@ -309,7 +309,7 @@ cdef class PythonLoss(Loss):
     cdef int terms(self, Rows rows) except -1 nogil:
         cdef int n = rows.count
         with gil:
-            value, residual, curvature = self.find_terms(copy(n, rows.y), copy(n, rows.predictor))
+            value, residual, curvature = self.find_terms(view(n, rows.y), view(n, rows.predictor))
             view(n, rows.value)[:], view(n, rows.residual)[:] = value, residual
             view(n, rows.curvature)[:] = curvature
         return 0
@@ -318,15 +318,10 @@ cdef class PythonLoss(Loss):
         cdef int n = rows.count
         with gil:
             view(n, out)[:] += self.find_gaps(
-                copy(n, rows.y), copy(n, rows.predictor), copy(n, rows.value),
+                view(n, rows.y), view(n, rows.predictor), view(n, rows.value),
                 view(n, rows.residual) - view(n, change))
         return 0
 
 
 cdef object view(int n, const double* data):
     return np.asarray(<double[:n]><double*>data)
-
-
-cdef object copy(int n, const double* data):
-    """A user's function may keep its arguments, or change them."""
-    return view(n, data).copy()

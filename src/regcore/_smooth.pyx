@@ -55,7 +55,7 @@ cdef class SmoothSolver(Solver):
     cdef Model model
     cdef Fitted fitted
     cdef LineSearch line
-    cdef double tol, null_loss, last_energy, wasted
+    cdef double tol, null_loss, last_energy, last_reach, wasted
     # Beside the damping: the last that gave a useful step, and the most needed lately.
     cdef double damping, trusted, caution, easing
     cdef bint wants_hessian, is_fresh, is_news, may_sample
@@ -79,6 +79,9 @@ cdef class SmoothSolver(Solver):
                 "the loss is not finite where the fit starts: check the sizes of y, offset and "
                 "bounds, and that a link whose mean must be positive has an intercept"
             )
+        # The null loss may itself be no more than the predictor's rounding.
+        cdef double size = self.model.curvature.predictor_size + sqrt(self.model.curvature.total)
+        self.model.null_loss = max(self.null_loss, 16 * self.model.rounding * size * size)
         if self.model.n_outputs > 1:
             with nogil:
                 self.screen.scan_exactly()
@@ -266,8 +269,15 @@ cdef class SmoothSolver(Solver):
         cdef double objective = self.certificate.objective, least = VANISHING_SHARE * self.null_loss
         if self.fitted.kernel.is_classifier and objective == self.fitted.loss < least:
             return True
-        self.n_runaways = (self.n_runaways + 1) * (
-            not self.fitted.kernel.has_flat_slopes and self.line.is_running_away())
+        # On the tail of an exponential, every Newton step moves a predictor by about 1.
+        cdef double reach = self.line.free_reach(), last_reach = self.last_reach
+        self.last_reach = reach
+        if reach < 0.25 or (self.fitted.kernel.has_flat_slopes and not (
+            self.fitted.kernel.calls_python and self.line.length == 1 and reach > 0.95 * last_reach
+        )):
+            self.n_runaways = 0
+        else:
+            self.n_runaways += 1
         self.wants_hessian |= self.n_runaways > 0 and self.line.energy < self.certificate.target
         return self.n_runaways >= RUNAWAY_STEPS and self.line.energy < least
 

@@ -42,6 +42,14 @@ class Loss(ABC):
     # Held-out scores are this many times the loss.
     _quoted_scale: ClassVar[float] = 1.0
 
+    def __init_subclass__(cls) -> None:
+        parents = [parent for parent in cls.__mro__[1:] if parent.__module__ == __name__]
+        if cls.__module__ != __name__ and parents != [Loss]:
+            raise TypeError(
+                f"{parents[0].__name__} is compiled, and would ignore a subclass's methods: "
+                "subclass Loss, and call it from there"
+            )
+
     @abstractmethod
     def value(self, y: Any, eta: Any) -> Floats:
         """The loss."""
@@ -74,7 +82,11 @@ class Loss(ABC):
 
     def _call(self, name: str, y: Floats, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            result = as_floats(f"the loss's {name}", getattr(self, name)(y, x))
+            # A user's method may keep its arguments, or change them.
+            result = getattr(self, name)(y.copy(), x.copy())
+        if result is None:
+            raise TypeError(f"the loss's {name} returns nothing")
+        result = as_floats(f"the loss's {name}", result)
         if result.shape not in ((), x.shape):
             raise ValueError(f"the loss's {name} has shape {result.shape}, and not {x.shape}")
         return np.broadcast_to(result, x.shape)
@@ -83,6 +95,8 @@ class Loss(ABC):
         value, gradient, curvature = (self._call(name, y, eta) for name in _TERMS)
         if (value < -1e-9 * (1 + np.abs(y) + np.abs(eta))).any():
             raise ValueError("the loss's value is negative: shift it so that a perfect fit is 0")
+        if (np.isnan(gradient + curvature) & (value < 1e100)).any():
+            raise ValueError("the loss's gradient or curvature is NaN where its value is finite")
         return np.maximum(value, 0), -gradient, curvature
 
     def _gaps(self, y: Floats, eta: Floats, value: Floats, dual: Floats) -> Floats:
@@ -92,7 +106,7 @@ class Loss(ABC):
 
     def _held_out(self, y: Floats, eta: Floats) -> Floats:
         """The loss as users quote it. Coupled outputs, on the last axis, share one entry."""
-        flat = (each.flatten() for each in np.broadcast_arrays(y, eta))
+        flat = (each.ravel() for each in np.broadcast_arrays(y, eta))
         losses = self._quoted_scale * self._call("value", *flat).reshape(eta.shape)
         return np.where(np.isnan(losses), np.inf, losses)
 

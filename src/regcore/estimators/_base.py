@@ -1,15 +1,15 @@
 """What the linear estimators share."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from regcore._categories import Levels
-from regcore._labels import decide, one_for_two
+from regcore._labels import accuracy, decide, one_for_two
 from regcore._matrix import is_sparse, read_matrix
 from regcore._prediction import multiply
 from regcore._validation import Floats, as_floats, as_offset, check_flag, check_number
@@ -21,6 +21,11 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     intercept_: Any
     feature_names_in_: Any
     _levels: Levels = None
+
+    def _settings(self) -> dict[str, Any]:
+        """The parameters that go to `Problem` as they are."""
+        names = "penalty_factor", "bounds", "fit_intercept", "standardize", "tol", "max_iter"
+        return {name: getattr(self, name) for name in names}
 
     def _keep_features(self, X: Any, problem: Problem) -> None:
         for name in "feature_names_in_", "coef_names_", "_levels":
@@ -92,8 +97,16 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             totals = np.bincount(problem.codes, problem.given_weights)
             weights: Floats = totals.mean() / totals
             return weights
-        # Each class once is enough for the names to be checked.
-        found = compute_class_weight(self.class_weight, classes=problem.classes, y=problem.classes)
+        if not isinstance(self.class_weight, Mapping):
+            raise ValueError(
+                f"class_weight must be a dict or 'balanced', not {self.class_weight!r}"
+            )
+        labels = problem.classes.tolist()
+        strangers = [label for label in self.class_weight if label not in labels]
+        # A fold may lack a class, but then the others are all named.
+        if strangers and any(label not in self.class_weight for label in labels):
+            raise ValueError(f"class_weight names {strangers[0]!r}, which is not a class of y")
+        found = [self.class_weight.get(label, 1) for label in labels]
         if not (np.isfinite(weights := as_floats("class_weight", found)) & (weights > 0)).all():
             raise ValueError(f"class_weight must be positive and finite, not {self.class_weight}")
         return weights
@@ -117,6 +130,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         """The class with the highest linear predictor."""
         predictor = self._predictor(X)
         return decide(self.classes_, predictor)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return accuracy(y, self.predict(X), sample_weight)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
@@ -149,3 +166,10 @@ def strength_of(C: Any) -> float:
     if not check_number("C", C):
         raise ValueError("C must be positive, not 0")
     return 1 / float(C)
+
+
+def folds_for(problem: Problem, cv: Any) -> Any:
+    """For None, five; or fewer, if no class has so many rows."""
+    if cv is not None:
+        return cv
+    return 5 if problem.classes is None else int(np.bincount(problem.codes).max().clip(2, 5))

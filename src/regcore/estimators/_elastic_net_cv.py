@@ -32,14 +32,9 @@ class _CrossValidated(LinearRegressor):
             X,
             y,
             sample_weight=sample_weight,
-            penalty_factor=self.penalty_factor,
-            bounds=self.bounds,
             positive=self.positive,
-            fit_intercept=self.fit_intercept,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=self.max_iter,
             progress=bool(self.verbose) or None,
+            **self._settings(),
         )
         problem = one_target(problem)
         is_loo = isinstance(self.cv, str) and self.cv == "loo"

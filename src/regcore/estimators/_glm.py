@@ -64,13 +64,8 @@ class _Deviance(LinearRegressor):
             penalty=L1L2(self.l1_ratio),
             sample_weight=sample_weight,
             offset=offset,
-            penalty_factor=self.penalty_factor,
-            bounds=self.bounds,
-            fit_intercept=self.fit_intercept,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=self.max_iter,
             progress=bool(self.verbose) or None,
+            **self._settings(),
         )
         problem, alphas = one_target(problem), np.array([[check_number("alpha", self.alpha)]])
         solutions = solve_targets(problem, alphas, self._warm_start(problem))
@@ -102,7 +97,8 @@ class _Deviance(LinearRegressor):
         # Where y is all zero, the best intercept is minus infinity and fits perfectly.
         total = 0.0
         if null.y[is_counted].any():
-            total = solve_targets(null, np.ones((1, 1))).records["loss"].item()
+            best = solve_targets(null, np.ones((1, 1))).records[0, 0]
+            total = float(best["loss"]) if best["loss"] > 1e3 * np.nan_to_num(best["gap"]) else 0.0
         return 1 - loss / total if total else float(not loss)
 
     def __sklearn_tags__(self) -> Any:

@@ -22,13 +22,8 @@ class LogisticModel(LinearClassifier):
             None,
             penalty=L1L2(l1_ratio),
             sample_weight=sample_weight,
-            penalty_factor=self.penalty_factor,
-            bounds=self.bounds,
-            fit_intercept=self.fit_intercept,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=self.max_iter,
             progress=bool(self.verbose) or None,
+            **self._settings(),
         )
         return self._weighted(problem)
 

@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 from regcore._progress import Progress
 from regcore._results import lowest, public
 from regcore._validation import Bounds, Floats, as_floats, check_count, check_flag
-from regcore.estimators._base import strength_of
+from regcore.estimators._base import folds_for, strength_of
 from regcore.estimators._logistic import LogisticModel
 from regcore.penalties import L1L2
 from regcore.selection._folds import is_scored, make_folds
@@ -131,6 +131,8 @@ class LogisticRegressionCV(LogisticModel):
     def _grid(self) -> tuple[Floats, Floats]:
         if self.penalty is None:
             raise ValueError("with penalty=None there is no C to choose: use LogisticRegression")
+        if self.penalty == "elasticnet" and np.array_equal(np.array(self.l1_ratios), [0]):
+            raise ValueError("penalty='elasticnet' needs l1_ratios")
         ratios = as_floats("l1_ratios", self._l1_ratio(self.l1_ratios)).flatten()
         if np.isscalar(self.Cs):
             Cs = np.logspace(-4, 4, check_count("Cs", self.Cs))
@@ -144,7 +146,8 @@ class LogisticRegressionCV(LogisticModel):
         self, problem: Problem, ratios: Floats, alphas: Floats, groups: Any
     ) -> tuple[list[Track], list[int]]:
         """A track for each ratio, and the folds that were scored."""
-        folds = make_folds(problem, check_cv(self.cv, problem.codes, classifier=True), groups, None)
+        cv = check_cv(folds_for(problem, self.cv), problem.codes, classifier=True)
+        folds = make_folds(problem, cv, groups, None)
         problems = [problem.with_penalty(L1L2(ratio)) for ratio in ratios.tolist()]
         # The mean loss is that score, without the clipping of tiny probabilities.
         judge = Judge(None if self.scoring == "neg_log_loss" else self.scoring or "accuracy")

@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from regcore import losses
-from regcore._labels import decide, one_for_two, probabilities
+from regcore._labels import accuracy, decide, one_for_two, probabilities
 from regcore._results import Fit, public
 from regcore._validation import Bounds, Floats, check_number
-from regcore.estimators._base import LinearClassifier, LinearModel, LinearRegressor
+from regcore.estimators._base import LinearClassifier, LinearModel, LinearRegressor, folds_for
 from regcore.selection._api import as_penalties, search
 from regcore.solvers._drive import Grid, solve_problem
 from regcore.solvers._problem import Problem
@@ -21,10 +21,8 @@ class _Regularized(LinearModel):
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def _options(self, sample_weight: Any, offset: Any) -> dict[str, Any]:
-        names = "penalty_factor", "bounds", "fit_intercept", "standardize", "tol", "max_iter"
-        options = {name: getattr(self, name) for name in (*names, "n_threads")}
-        penalty = as_penalties(self.penalty)[0]
-        return options | {"penalty": penalty, "sample_weight": sample_weight, "offset": offset}
+        rows = {"sample_weight": sample_weight, "offset": offset, "n_threads": self.n_threads}
+        return self._settings() | rows | {"penalty": as_penalties(self.penalty)[0]}
 
     def _choose(self, problem: Problem, groups: Any) -> Fit:
         """Also sets the attributes that are not coefficients."""
@@ -38,8 +36,10 @@ class _Regularized(LinearModel):
             self.cv_result_ = None
         else:
             alphas = 100 if self.alpha is None else np.atleast_1d(self.alpha)
-            grid, folding = Grid(problem, alphas, None, None), (self.cv, groups, self.random_state)
-            result = search(problem, penalties, grid, folding, self.scoring)
+            folding = folds_for(problem, self.cv), groups, self.random_state
+            result = search(
+                problem, penalties, Grid(problem, alphas, None, None), folding, self.scoring
+            )
             fit = result.best if self.rule == "min" else result.best_1se
             self.penalty_, self.cv_result_ = result.penalty, result
         self.alpha_, self.loss_, self.dual_gap_, self.n_iter_ = (
@@ -59,6 +59,7 @@ class RegularizedRegressor(_Regularized, LinearRegressor):
         loss, penalty: As in `regcore.cross_validate`, so a list of penalties is searched.
         alpha: A number fixes it, on the scale of `regcore.solve`. Otherwise it is chosen by
             cross-validation: from these values, or for None from the automatic grid.
+        cv: By default five folds.
         rule: "min" takes the alpha of best score, and "1se" the largest within one standard error.
 
     The other arguments are those of `regcore.cross_validate`.
@@ -75,7 +76,7 @@ class RegularizedRegressor(_Regularized, LinearRegressor):
         penalty: Any = "l1",
         alpha: ArrayLike | None = None,
         *,
-        cv: Any = 5,
+        cv: Any = None,
         scoring: Any = None,
         rule: str = "min",
         random_state: Any = 0,
@@ -164,7 +165,7 @@ class RegularizedClassifier(_Regularized, LinearClassifier):
         penalty: Any = "l1",
         alpha: ArrayLike | None = None,
         *,
-        cv: Any = 5,
+        cv: Any = None,
         scoring: Any = None,
         rule: str = "min",
         random_state: Any = 0,
@@ -234,4 +235,4 @@ class RegularizedClassifier(_Regularized, LinearClassifier):
         offset: ArrayLike | None = None,
     ) -> float:
         """The accuracy."""
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return accuracy(y, self.predict(X, offset), sample_weight)

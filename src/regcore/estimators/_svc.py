@@ -82,13 +82,8 @@ class LinearSVC(LinearClassifier):
             self.loss,
             penalty=self.penalty,
             sample_weight=sample_weight,
-            penalty_factor=self.penalty_factor,
-            bounds=self.bounds,
-            fit_intercept=self.fit_intercept,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=self.max_iter,
             progress=bool(self.verbose) or None,
+            **self._settings(),
         )
         if problem.output_shape and self.class_weight is not None:
             own = np.where(np.eye(len(problem.classes)), self._class_weights(problem), 1)

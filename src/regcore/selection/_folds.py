@@ -43,7 +43,8 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
         splitter = StratifiedKFold if groups is None else by_groups
         cv = splitter(count, shuffle=True, random_state=_random(random_state))
     if hasattr(cv, "split") and not isinstance(cv, str):
-        y = problem.y_for_users() if problem.classes is None else problem.codes
+        y = problem.codes
+        y = problem.y.reshape(n_rows, *problem.output_shape) if y is None else y
         cv = cv.split(problem.X_for_users, y, **({} if groups is None else {"groups": groups}))
     elif isinstance(cv, str) or not isinstance(cv, Iterable):
         error = ValueError if isinstance(cv, str) else TypeError

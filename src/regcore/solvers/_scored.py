@@ -71,6 +71,10 @@ class ScoredClassifier(ClassifierMixin, Scored):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Any:
         return probabilities(self._predictor(X))
 
+    @available_if(lambda self: self.problem.loss._dispersion)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Any:
+        return probabilities(self._predictor(X), log=True)
+
 
 def _are_equal(left: Any, right: Any) -> bool:
     return left.shape == right.shape and not (left != right).sum()
@@ -81,10 +85,14 @@ def apply_scorer(
 ) -> Floats:
     """Its result at each alpha; NaN, with a warning, at any but not all where it is undefined."""
     problem, rows = held_out.problem, held_out.rows
-    X, y = problem.X_for_users, held_out.pick(problem.y_for_users())
+    X, y = problem.X_for_users, held_out.y_for_users()
     X = X if rows is None else getattr(X, "iloc", X)[rows]
     kind = ScoredRegressor if problem.classes is None else ScoredClassifier
-    shape, solutions = (len(y), *problem.output_shape), solutions.absolute(problem)
+    shape, given, solutions = (
+        (len(y), *problem.output_shape),
+        solutions,
+        solutions.absolute(problem),
+    )
     keywords = {"sample_weight": held_out.weights}
     if held_out.weights is None or _declines_weights(scorer):
         keywords = {}
@@ -95,12 +103,32 @@ def apply_scorer(
             scores[i] = _call(scorer, model, X, y, keywords)
         except ValueError as error:
             failures.append(error)
+    if len(failures) == len(scores) and (padded := _with_every_class(held_out, predictions)):
+        return apply_scorer(scorer, padded[0], alphas, given, padded[1])
     if len(failures) == len(scores):
         raise failures[0]
     if failures:
         message = f"scoring failed at {len(failures)} alphas, which score NaN: {failures[0]}"
         warnings.warn(message, stacklevel=1)
     return scores
+
+
+def _with_every_class(held_out: HeldOut, predictions: Floats) -> tuple[HeldOut, Floats] | None:
+    """With a row of no weight for each class that is missing, if any is.
+
+    Metrics of probabilities count the classes in y, and a scorer cannot be told of the others.
+    """
+    problem = held_out.problem
+    if problem.classes is None:
+        return None
+    rows, codes = held_out.pick(np.arange(problem.n_rows)), held_out.codes
+    if not len(missing := np.setdiff1d(np.arange(len(problem.classes)), codes)):
+        return None
+    again = np.append(np.arange(len(rows)), np.zeros_like(missing))
+    padded = HeldOut(problem, rows[again])
+    weights = np.ones(len(rows)) if held_out.weights is None else held_out.weights
+    padded.weights, padded.codes = np.append(weights, 0 * missing), np.append(codes, missing)
+    return padded, predictions[again]
 
 
 def _declines_weights(scorer: Any) -> bool:

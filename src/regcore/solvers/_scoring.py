@@ -17,7 +17,7 @@ from regcore.solvers._solutions import Solutions
 _PREDICTION_ENTRIES = 2**20
 
 
-@dataclass(frozen=True)
+@dataclass
 class HeldOut:
     """Some rows of a problem, or all of them, with their weights as the user gave them."""
 
@@ -32,6 +32,15 @@ class HeldOut:
         if (own := self.problem.scoring_weights) is None:
             return self.pick(self.problem.given_weights)
         return None if (own == 1).all() else self.pick(own)
+
+    @Lazy
+    def codes(self) -> Any:
+        return self.pick(self.problem.codes)
+
+    def y_for_users(self) -> Any:
+        if self.problem.classes is not None:
+            return self.problem.classes[self.codes]
+        return self.pick(self.problem.y).reshape(-1, *self.problem.output_shape)
 
     def predict(self, solutions: Solutions, some: slice | None = None) -> Floats:
         """The linear predictor, by (row, alpha, target)."""

@@ -11,6 +11,7 @@ from scipy import sparse
 from regcore._ledger import Kernel, Status
 from regcore._prediction import coefficient_rows
 from regcore._validation import Floats, Indices
+from regcore.losses import Poisson, Tweedie
 from regcore.solvers._problem import Problem
 
 METHODS = tuple(kernel.name.lower() for kernel in Kernel)
@@ -108,10 +109,13 @@ def warn_if_short(
     first = np.flatnonzero(statuses)[0]
     record, alpha = records.flat[first], np.broadcast_to(alphas, records.shape).flat[first]
     if record["status"] == Status.UNBOUNDED:
-        cause = "the classes are" if problem.classes is not None else "some zeros of y are"
+        cause = "the loss falls without end along"
+        if problem.classes is not None or isinstance(problem.loss, Poisson | Tweedie):
+            what_is = "some zeros of y are" if problem.classes is None else "the classes are"
+            cause = f"{what_is} separable, wholly or in part, by"
         reason = (
-            f"it has no finite optimum, since {cause} separable, wholly or in part, by features "
-            "with no penalty. Their coefficients are arbitrary: penalise or bound them"
+            f"it has no finite optimum, since {cause} features with no penalty. Their "
+            "coefficients are arbitrary: penalise or bound them"
         )
     else:
         reason = (
@@ -120,6 +124,8 @@ def warn_if_short(
             else "rounding error allows no further progress; raise tol or alpha, standardize, drop "
             "nearly dependent columns, or centre data whose mean dwarfs its spread"
         )
+        if type(problem.loss).__module__ != Poisson.__module__:
+            reason += ", and check that the loss's derivatives are those of its value"
         if not np.isnan(record["gap"]):
             gap, goal = record["gap"], problem.tol * record["objective"]
             reason = f"its gap is {gap:.3g}, above tol * objective = {goal:.3g}, and {reason}"

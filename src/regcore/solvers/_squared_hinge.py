@@ -25,11 +25,11 @@ class SquaredHingeRun(Run):
 
     @Lazy
     def _newton(self) -> Run:
-        problem = self.problem
+        design, problem = self.design, self.problem
         if has_interior(problem.n_rows, problem.n_features):
             problem = problem.replace(max_iter=min(problem.max_iter, _NEWTON_ITERATIONS))
         run = smooth_run(problem, self.team, self.make_design)
-        run.design = self.design
+        run.design = design
         return run
 
     @Lazy
