@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import minimize
+from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import regcore as rc
@@ -260,7 +261,7 @@ def test_an_unpenalised_multinomial_sums_to_zero_and_two_classes_are_logistic():
 @pytest.mark.parametrize("name", ["logistic", "multinomial", "squared_hinge"])
 def test_separable_classes_are_named(name, store):
     X, _ = glms.problem(name, 50, 3)
-    with pytest.warns(ConvergenceWarning, match="no finite optimum.*separable"):
+    with pytest.warns(ConvergenceWarning, match="no (finite|unique) optimum.*separable"):
         fit = rc.solve(store(X), X[:, 0] > X[:, 1], 0, loss=name)
     assert not fit.converged
     assert rc.solve(store(X), X[:, 0] > X[:, 1], 1e-9, loss=name, penalty="l2").converged
@@ -366,3 +367,38 @@ def test_a_users_loss_is_treated_like_a_compiled_one():
         rc.solve(X, X[:, 0] > 0, 0, loss=OwnLogistic())
     with pytest.raises(TypeError, match="Huber is compiled"):
         type("Changed", (Huber,), {})
+
+
+def test_wide_multinomial_ridge_with_free_features():
+    X, y = glms.problem("multinomial", 60, 2800)
+    fits = [
+        rc.solve(X, y, 0.01, loss="multinomial", penalty="l2", penalty_factor=factors, init=init)
+        for least in (0, 1e-10)
+        for factors, init in [(np.where(np.arange(2800) < 2, least, 1), np.full((3, 2800), 1e-3))]
+    ]
+    assert fits[0].objective == pytest.approx(fits[1].objective, rel=2e-6)
+    assert_allclose(fits[0].coef[:, :2].sum(axis=0), 0, atol=1e-12)
+
+
+def test_the_hinge_with_a_rare_class_and_uneven_weights():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((12_000, 10))
+    signal = 3 * X[:, 0] + rng.logistic(size=len(X))
+    y, weights = signal > np.quantile(signal, 0.98), np.exp(3 * rng.standard_normal(len(X)))
+    assert rc.solve(X, y, 1e-4, loss="hinge", penalty="l2", sample_weight=weights).converged
+
+
+def test_a_cold_squared_hinge_lasso_near_a_hard_margin():
+    X, digits = load_digits(return_X_y=True)
+    y = (digits == 1).astype(int)
+    fit = rc.solve(X, y, 1e-4, loss="squared_hinge")
+    assert_proves_itself(
+        "squared_hinge", X, y, fit, glms.least_objective("squared_hinge", X, y, 1e-4), 1
+    )
+
+
+@pytest.mark.parametrize("options", [{"alpha": 0, "bounds": (-20, 20)}, {"alpha": 1e-30}], ids=str)
+def test_a_tiny_loss_is_not_separation_if_something_holds_the_coefficients(options):
+    X, species = load_iris(return_X_y=True)
+    fit = rc.solve(X, species == 0, loss="logistic", penalty="l2", **options)
+    assert fit.gap <= 1e-6 * fit.objective < 1e-18

@@ -16,7 +16,7 @@ cdef struct Rows:
 
 cdef class Loss:
     cdef readonly int n_outputs
-    cdef bint has_dual, calls_python, is_classifier, has_flat_slopes
+    cdef bint has_dual, calls_python, is_classifier, is_never_zero, has_flat_slopes
 
     cdef int terms(self, Rows rows) except -1 nogil
     cdef void damp(self, Rows rows, double damping, double* out) noexcept nogil

@@ -82,7 +82,7 @@ cdef class LogisticLoss(Loss):
     """log(1 + exp(-margin)), where the margin is the predictor if y is 1, and minus it if 0."""
 
     def __cinit__(self):
-        self.is_classifier = True
+        self.is_classifier = self.is_never_zero = True
 
     cdef int terms(self, Rows rows) except -1 nogil:
         cdef double odds[BATCH]
@@ -122,7 +122,7 @@ cdef class MultinomialLoss(Loss):
     """
 
     def __cinit__(self, int n_classes):
-        self.n_outputs, self.is_classifier = n_classes, True
+        self.n_outputs, self.is_classifier, self.is_never_zero = n_classes, True, True
 
     cdef int terms(self, Rows rows) except -1 nogil:
         # Sums leave out the true class, so that a nearly certain one loses no digits.

@@ -58,7 +58,7 @@ cdef class SmoothSolver(Solver):
     cdef double tol, null_loss, last_energy, last_reach, wasted
     # Beside the damping: the last that gave a useful step, and the most needed lately.
     cdef double damping, trusted, caution, easing
-    cdef bint wants_hessian, is_fresh, is_news, may_sample
+    cdef bint wants_hessian, is_fresh, is_news, may_sample, has_run_free
     cdef int n_stale_steps, n_runaways
     cdef double* first_levels
     cdef list intercepts
@@ -170,7 +170,7 @@ cdef class SmoothSolver(Solver):
         self.method.choose()
         self.model.expand()
         self.held.loss = self.fitted.loss
-        if self.fitted.kernel.is_classifier:
+        if self.fitted.kernel.is_never_zero:
             # No fit is perfect, so there is no floor but the objective's own rounding.
             self.model.null_loss = self.certifier.loss_at_rest = 4 * self.fitted.loss
         Solver.anchor(self)
@@ -266,12 +266,15 @@ cdef class SmoothSolver(Solver):
         return 0
 
     cdef bint has_no_minimum(self) noexcept nogil:
-        cdef double objective = self.certificate.objective, least = VANISHING_SHARE * self.null_loss
-        if self.fitted.kernel.is_classifier and objective == self.fitted.loss < least:
-            return True
+        cdef double least = VANISHING_SHARE * self.null_loss
         # On the tail of an exponential, every Newton step moves a predictor by about 1.
         cdef double reach = self.line.free_reach(), last_reach = self.last_reach
         self.last_reach = reach
+        self.has_run_free |= reach > 0
+        if self.fitted.kernel.is_classifier and self.has_run_free and (
+            self.fitted.loss < least and not self.line.penalty_value()
+        ):
+            return True
         if reach < 0.25 or (self.fitted.kernel.has_flat_slopes and not (
             self.fitted.kernel.calls_python and self.line.length == 1 and reach > 0.95 * last_reach
         )):
@@ -292,7 +295,7 @@ cdef class SmoothSolver(Solver):
         cdef double gap, most_theta, best_gap = INFINITY, best_objective = INFINITY
         cdef int n_idle = 0
         cdef bint is_settled, polish
-        self.n_iter = self.n_runaways = 0
+        self.n_iter, self.n_runaways, self.has_run_free = 0, 0, False
         self.subproblem.work, self.method.needs_rows = 0, False
         self.line.extrapolate(alpha)
         cdef bint is_rough = self.approach(alpha)

@@ -1,4 +1,4 @@
-"""A primal-dual interior-point method, whose steps do not grow in number with the conditioning."""
+"""A primal-dual interior-point method, which the columns' conditioning does not slow."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +13,6 @@ from regcore._team import Team
 from regcore._threads import cuts, lend_to_lapack
 from regcore._validation import Floats
 
-_MOST_STEPS = 200
 # Steps stop this short of the boundary.
 _APPROACH = 0.995
 _ROWS_AT_ONCE = 512
@@ -35,7 +34,7 @@ def interior_points(
     flips, softness = np.array([[1], [-1]]), machine.is_squared / (2 * weights)
     if machine.is_squared:
         duals, slacks, flips = duals[:1], slacks[:1], flips[:1]
-    for _ in range(_MOST_STEPS):
+    while True:
         a, products = duals[0], duals * slacks
         infeasibility = machine.margins - signs * (Z @ u + intercept)
         infeasibility += (flips * slacks).sum(axis=0) - softness * a

@@ -11,7 +11,7 @@ from scipy import sparse
 from regcore._ledger import Kernel, Status
 from regcore._prediction import coefficient_rows
 from regcore._validation import Floats, Indices
-from regcore.losses import Poisson, Tweedie
+from regcore.losses import Poisson, SquaredHinge, Tweedie
 from regcore.solvers._problem import Problem
 
 METHODS = tuple(kernel.name.lower() for kernel in Kernel)
@@ -109,12 +109,13 @@ def warn_if_short(
     first = np.flatnonzero(statuses)[0]
     record, alpha = records.flat[first], np.broadcast_to(alphas, records.shape).flat[first]
     if record["status"] == Status.UNBOUNDED:
+        kind = "unique" if isinstance(problem.loss, SquaredHinge) else "finite"
         cause = "the loss falls without end along"
         if problem.classes is not None or isinstance(problem.loss, Poisson | Tweedie):
             what_is = "some zeros of y are" if problem.classes is None else "the classes are"
             cause = f"{what_is} separable, wholly or in part, by"
         reason = (
-            f"it has no finite optimum, since {cause} features with no penalty. Their "
+            f"it has no {kind} optimum, since {cause} features with no penalty. Their "
             "coefficients are arbitrary: penalise or bound them"
         )
     else:
