@@ -19,7 +19,7 @@ def is_frame(X: Any) -> bool:
 
 def find_levels(X: Any) -> Levels:
     """Those that each column declares, or else has. None if no column is categorical."""
-    if hasattr(X, "collect") or not is_frame(X):
+    if type(X) is np.ndarray or hasattr(X, "collect") or not is_frame(X):
         return None
     kinds = [
         type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum") for dtype in X.dtypes

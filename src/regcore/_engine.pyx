@@ -7,12 +7,14 @@ import numpy as np
 
 from regcore._cd cimport GramQuadratic
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Record
+from regcore._method cimport PROVISIONAL_SWEEPS
 from regcore._prox cimport Piece
 from regcore._screen cimport pressure
 from regcore._subproblem cimport Goal
 
 cdef enum:
     FARTHEST_HORIZON = 1000000
+    MOST_ROUGH_SWEEPS = 5
 
 # While the working set is far from complete, each round cuts its gap only by this factor.
 cdef double ROUGH_REDUCTION = 0.03
@@ -259,7 +261,9 @@ cdef class Solver(Owner):
         return self.solve_held(ROUGH_REDUCTION * roughly, self.method.polish_is_cheap())
 
     cdef int solve_held(self, double reduction, bint polish) except -1 nogil:
-        cdef Goal goal = Goal(reduction, polish, self.method.patience())
+        cdef bint is_dear = self.method.is_provisional and not self.method.quadratic.is_gram
+        cdef int most_sweeps = PROVISIONAL_SWEEPS if is_dear else MOST_ROUGH_SWEEPS
+        cdef Goal goal = Goal(reduction, most_sweeps, polish, self.method.patience())
         self.subproblem.minimise(self.method.quadratic, self.method.preconditioner, goal)
         if self.subproblem.work >= goal.budget:
             self.method.hard_size = self.held.size

@@ -211,7 +211,7 @@ def canonical_columns(X: Any) -> sparse.csc_array:
 
 def as_plain_rows(X: Any) -> sparse.csr_array | None:
     """X itself, if it is float64 CSR of a size that kernels take. It may have duplicates."""
-    if not (is_sparse(X) and X.format == "csr" and X.dtype == np.float64):
+    if type(X) is np.ndarray or not (is_sparse(X) and X.format == "csr" and X.dtype == np.float64):
         return None
     _check_size(X.shape, 12 * X.nnz)
     return sparse.csr_array((X.data[: X.nnz], X.indices[: X.nnz], X.indptr), shape=X.shape)

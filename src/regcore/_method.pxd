@@ -6,6 +6,10 @@ from regcore._prox cimport Penalty
 from regcore._qr cimport QRFactor
 from regcore._working_set cimport WorkingSet
 
+cdef enum:
+    # A model that is about to be replaced gets no more sweeps on its columns than this.
+    PROVISIONAL_SWEEPS = 3
+
 
 cdef class Method:
     cdef Design design

@@ -44,7 +44,9 @@ cdef class Method:
             return not self.design.scans_by_gram
         if p > self.design.n_rows:
             return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * self.design.n_rows + 32)
-        return p <= min(GRAM_LIMIT, 2.0 * size + 96 + 5.0 * min(self.horizon, 100))
+        # A model reads its held columns at every alpha, Gram or no Gram.
+        cdef int horizon = 0 if self.design.n_renewals else min(self.horizon, 100)
+        return p <= min(GRAM_LIMIT, 2.0 * size + 96 + 5.0 * horizon)
 
     cdef bint needs_factor(self) noexcept nogil:
         """Whether sweeps have proved slow on a working set of about this size."""
@@ -91,7 +93,8 @@ cdef class Method:
             return True
         # Random columns grow ill-conditioned as they come to number as many as the rows.
         cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
-        cdef double n_sweeps = (6 if self.is_provisional else 40) + 6.0 * min(self.horizon, 100)
+        cdef double n_sweeps = PROVISIONAL_SWEEPS if self.is_provisional else 40
+        n_sweeps += 6.0 * min(self.horizon, 100)
         cdef double by_gram = (self.design.gram_cost(self.gram.size) / self.design.team.size
                                + n_sweeps * stream_cost(size * size)
                                + crowding * cholesky_cost(size))

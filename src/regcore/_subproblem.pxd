@@ -8,6 +8,8 @@ from regcore._prox cimport Penalty
 cdef struct Goal:
     # Stop once the gap has fallen to this fraction of what it was, if that comes first.
     double reduction
+    # With a reduction, stop after this many sweeps at the most.
+    int most_sweeps
     # Go on past the tolerance, to rounding.
     bint polish
     # Give up after this much work.

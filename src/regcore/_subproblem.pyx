@@ -10,7 +10,6 @@ cdef enum:
     MOST_NEWTON_STEPS = 500
     MOST_IDLE_STEPS = 4
     MOST_UNCHECKED_SWEEPS = 10
-    MOST_ROUGH_SWEEPS = 5
     LEAST_APPETITE = 8
     MOST_APPETITE = 1 << 24
 
@@ -64,7 +63,7 @@ cdef class Subproblem:
             # A new alpha gets a step even if the last solution is close enough.
             if not n_unchecked and (state.stationary or state.gap < target and not is_new):
                 break
-            if goal.reduction and self.n_sweeps == MOST_ROUGH_SWEEPS:
+            if goal.reduction and self.n_sweeps == goal.most_sweeps:
                 break
             sweep_cost = quadratic.sweep_cost()
             if not (predict or self.is_smooth):

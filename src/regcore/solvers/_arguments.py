@@ -112,7 +112,7 @@ class Arguments:
         if self.loss._couples_outputs and like is None and is_mostly_zeros(self.X):
             self.X = compress(self.X)
         # Only the hinges can do without columns, and copies of a problem must share them.
-        if not isinstance(self.loss, losses.Hinge | losses.SquaredHinge):
+        if type(self.loss) not in (losses.Hinge, losses.SquaredHinge):
             self.X  # noqa: B018
 
     @Lazy
@@ -184,7 +184,7 @@ class Arguments:
                 f"a penalty matrix needs squared loss: {self.loss} takes L1, L1L2, and L2 with or "
                 "without a center"
             )
-        if isinstance(self.loss, losses.Hinge) and not self.is_plain_ridge():
+        if type(self.loss) is losses.Hinge and not self.is_plain_ridge():
             raise ValueError(
                 "the hinge loss takes only penalty='l2', with no bounds and no penalty_factor of "
                 "0; 'squared_hinge' takes them all"
