@@ -1,7 +1,7 @@
 from regcore._design cimport Design
 from regcore._local cimport LocalDesign
 from regcore._memory cimport Owner, Scratch, padded
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 from regcore._working_set cimport WorkingSet
 
 cdef enum:

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from regcore._cost cimport stream_cost
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
-from regcore._prox cimport Piece
+from regcore._penalty cimport Piece
 
 # The calls that a sweep makes for each coordinate, in nanoseconds.
 cdef double VISIT_COST = 10

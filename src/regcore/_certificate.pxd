@@ -1,6 +1,6 @@
 from regcore._design cimport Design
 from regcore._memory cimport Owner, Scratch
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 
 
 cdef struct Certificate:

@@ -3,7 +3,7 @@ from regcore._design cimport Design
 from regcore._ledger cimport Ledger
 from regcore._memory cimport Owner
 from regcore._method cimport Method
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 from regcore._roster cimport Roster
 from regcore._screen cimport Screen
 from regcore._subproblem cimport Subproblem

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regcore._design import Design
-from regcore._prox import Penalty
+from regcore._penalty import Penalty
 from regcore._validation import Floats, Indices
 
 _Export: TypeAlias = tuple[NDArray[Any], Floats, Indices, NDArray[np.int64]]

@@ -8,7 +8,7 @@ import numpy as np
 from regcore._cd cimport GramQuadratic
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Record
 from regcore._method cimport PROVISIONAL_SWEEPS
-from regcore._prox cimport Piece
+from regcore._penalty cimport Piece
 from regcore._screen cimport pressure
 from regcore._subproblem cimport Goal
 

@@ -1,7 +1,7 @@
 from regcore._fitted cimport Fitted
 from regcore._memory cimport Owner, Scratch
 from regcore._model cimport Model
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 from regcore._working_set cimport WorkingSet
 
 

@@ -7,7 +7,8 @@ from libc.string cimport memcpy
 from regcore._fitted cimport Trial
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
-from regcore._prox cimport Piece, clip
+from regcore._penalty cimport Piece
+from regcore._prox cimport clip
 
 cdef enum:
     MOST_TRIALS = 320

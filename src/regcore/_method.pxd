@@ -2,7 +2,7 @@ from regcore._cd cimport ColumnQuadratic, GramQuadratic, Quadratic
 from regcore._design cimport Design
 from regcore._factor cimport GramFactor
 from regcore._preconditioner cimport Preconditioner, RowFactor
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 from regcore._qr cimport QRFactor
 from regcore._working_set cimport WorkingSet
 

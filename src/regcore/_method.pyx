@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from regcore._cd cimport GRAM_LIMIT
 from regcore._cost cimport blas_cost, cholesky_cost, stream_cost
 from regcore._ledger cimport COLUMN_SWEEPS, FULL_GRAM, GRAM_CACHE, QR, ROW_GRAM
-from regcore._prox cimport Piece
+from regcore._penalty cimport Piece
 
 cdef enum:
     QR_LIMIT = 2048

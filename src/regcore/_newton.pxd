@@ -1,7 +1,7 @@
 from regcore._cd cimport Quadratic
 from regcore._memory cimport Owner, Scratch
 from regcore._preconditioner cimport Face, Preconditioner
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 from regcore._working_set cimport WorkingSet
 
 

@@ -7,7 +7,8 @@ from libc.string cimport memcpy, memset
 from regcore._design cimport COLUMN_SLACK
 from regcore._isa cimport simd
 from regcore._memory cimport padded, reserve
-from regcore._prox cimport Piece, clip
+from regcore._penalty cimport Piece
+from regcore._prox cimport clip
 from regcore._select cimport kth_smallest
 
 cdef enum:

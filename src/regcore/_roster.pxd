@@ -1,7 +1,7 @@
 from regcore._design cimport Design
 from regcore._memory cimport Owner
 from regcore._method cimport Method
-from regcore._prox cimport Penalty, Span
+from regcore._penalty cimport Penalty, Span
 from regcore._screen cimport Screen
 from regcore._working_set cimport WorkingSet
 

@@ -1,7 +1,7 @@
 from regcore._design cimport Design
 from regcore._isa cimport Enclosure
 from regcore._memory cimport Owner
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 
 
 cdef class Screen(Owner):

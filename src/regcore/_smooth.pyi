@@ -1,6 +1,6 @@
 from regcore._engine import Solver
 from regcore._model import Model
-from regcore._prox import Penalty
+from regcore._penalty import Penalty
 from regcore._validation import Floats
 
 class SmoothSolver(Solver):

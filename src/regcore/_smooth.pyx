@@ -13,7 +13,7 @@ from regcore._fitted cimport Fitted, Trial
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, UNBOUNDED, Ledger
 from regcore._line cimport LineSearch
 from regcore._model cimport Model
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 
 cdef enum:
     MOST_STALE_STEPS = 12

@@ -2,7 +2,7 @@ from regcore._cd cimport Quadratic
 from regcore._certificate cimport Certificate, Certifier
 from regcore._newton cimport Newton
 from regcore._preconditioner cimport Preconditioner
-from regcore._prox cimport Penalty
+from regcore._penalty cimport Penalty
 
 
 cdef struct Goal:

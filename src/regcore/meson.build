@@ -37,7 +37,7 @@ py.extension_module(
 foreach name : [
   '_bytes', '_cd', '_certificate', '_curvature', '_dense', '_design', '_engine', '_factor',
   '_fitted', '_lapack', '_ledger', '_line', '_local', '_loss', '_margins', '_memory', '_method',
-  '_model', '_newton', '_panels', '_preconditioner', '_products', '_prox', '_qr', '_roster',
+  '_model', '_newton', '_panels', '_penalty', '_preconditioner', '_products', '_qr', '_roster',
   '_row_lists', '_scatter', '_screen', '_smooth', '_sparse', '_subproblem', '_table', '_team',
   '_tiled', '_working_set',
 ]
@@ -70,7 +70,7 @@ py.install_sources(
   'solvers/_run.py', 'solvers/_scored.py', 'solvers/_scoring.py', 'solvers/_smooth.py',
   'solvers/_solutions.py', 'solvers/_squared.py', 'solvers/_squared_hinge.py', 'solvers/_start.py',
   '_dense.pyi', '_design.pyi', '_engine.pyi', '_fitted.pyi', '_isa.pyi', '_lapack.pyi',
-  '_ledger.pyi', '_local.pyi', '_loss.pyi', '_margins.pyi', '_model.pyi', '_products.pyi',
-  '_prox.pyi', '_scatter.pyi', '_smooth.pyi', '_sparse.pyi', '_team.pyi',
+  '_ledger.pyi', '_local.pyi', '_loss.pyi', '_margins.pyi', '_model.pyi', '_penalty.pyi',
+  '_products.pyi', '_scatter.pyi', '_smooth.pyi', '_sparse.pyi', '_team.pyi',
   subdir: 'regcore', preserve_path: true,
 )

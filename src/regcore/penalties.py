@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regcore import _prox
+from regcore import _penalty
 from regcore._matrix import as_semidefinite
 from regcore._validation import Floats, as_floats, check_finite, check_number, labels_of, read_only
 
@@ -33,7 +33,7 @@ class Penalty(ABC):
     @abstractmethod
     def _kernel(
         self, n_features: int, factors: Floats | None = None, bounds: tuple[Floats, ...] = ()
-    ) -> _prox.Penalty:
+    ) -> _penalty.Penalty:
         """The compiled definition, with a factor and bounds for each feature."""
 
     def _for_grid(self) -> "Penalty":
@@ -53,8 +53,8 @@ class _ElasticNetFamily(Penalty):
 
     def _kernel(
         self, n_features: int, factors: Floats | None = None, bounds: tuple[Floats, ...] = ()
-    ) -> _prox.Penalty:
-        return _prox.ElasticNetPenalty(n_features, self.l1_ratio, factors, *bounds)
+    ) -> _penalty.Penalty:
+        return _penalty.ElasticNetPenalty(n_features, self.l1_ratio, factors, *bounds)
 
     def _for_grid(self) -> Penalty:
         # No finite alpha brings ridge to the null model.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regcore import _prox
+from regcore import _penalty
 from regcore._columns import Columns
 from regcore._design import column_slack
 from regcore._ridge._complement import Complement
@@ -34,7 +34,7 @@ class Face:
 
 
 def find_faces(
-    coefs: Any, alphas: Floats, penalty: _prox.Penalty, scales: Floats, norms: Floats
+    coefs: Any, alphas: Floats, penalty: _penalty.Penalty, scales: Floats, norms: Floats
 ) -> list[Face]:
     """The face of each row of coefficients, at its alpha. If sparse, only their entries count."""
     faces = []

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regcore import _labels, _prox, penalties
+from regcore import _labels, _penalty, penalties
 from regcore import _validation as check
 from regcore._columns import Columns, columns_of
 from regcore._dense import DenseDesign
@@ -168,7 +168,7 @@ class Problem(Arguments):
     def columns(self, design: LocalDesign, features: Indices, team: Team) -> Columns:
         return columns_of(self.X, design, self.weights, features, team)
 
-    def penalty_kernel(self, penalty: penalties.Penalty, design: Design) -> _prox.Penalty:
+    def penalty_kernel(self, penalty: penalties.Penalty, design: Design) -> _penalty.Penalty:
         """The penalty on the design's scaled columns."""
         if not self.bounds:
             return penalty._kernel(self.n_features, self.factors)
@@ -176,7 +176,7 @@ class Problem(Arguments):
 
     def scaled_penalty_kernel(
         self, penalty: penalties.Penalty, scales: Floats, norms: Floats
-    ) -> _prox.Penalty:
+    ) -> _penalty.Penalty:
         if not self.bounds:
             return penalty._kernel(self.n_features, self.factors)
         with np.errstate(over="ignore"):

@@ -6,6 +6,8 @@ from libc.math cimport INFINITY, fabs
 
 import numpy as np
 
+from regcore._prox cimport clip, soft_threshold
+
 
 cdef class Penalty(Owner):
     """g(w): alpha times a penalty that splits over blocks of features, plus any bounds on w.
