@@ -47,6 +47,10 @@ class Penalty(ABC):
         """Whether it sets coefficients to zero."""
         return True
 
+    def _ball(self) -> tuple[float, float] | None:
+        """(scale, degree), if the penalty is scale * norm(w) ** degree."""
+        return None
+
 
 class _ElasticNetFamily(Penalty):
     l1_ratio: float
@@ -65,6 +69,9 @@ class _ElasticNetFamily(Penalty):
 
     def _is_sparse(self) -> bool:
         return bool(self.l1_ratio)
+
+    def _ball(self) -> tuple[float, float] | None:
+        return {1.0: (1.0, 1.0), 0.0: (0.5, 2.0)}.get(self.l1_ratio)
 
 
 @dataclass(frozen=True)
