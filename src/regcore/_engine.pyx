@@ -50,6 +50,9 @@ cdef class Solver(Owner):
                 break
         return 0
 
+    def set_tol(self, double tol):
+        self.certifier.tol = tol
+
     def restart(self, double alpha, const double[:] coef=None):
         """Move to `coef` if that beats the resting point at alpha, else to the resting point.
 

@@ -87,6 +87,9 @@ cdef class SmoothSolver(Solver):
                 self.screen.scan_exactly()
         return 0
 
+    def set_tol(self, double tol):
+        self.tol, self.certifier.tol = tol, MODEL_SHARE * tol
+
     def pop_intercepts(self):
         """Those of each solution since the last call, with a column for each output."""
         found, self.intercepts = self.intercepts, []

@@ -30,7 +30,7 @@ class Answers:
             getattr(self, name)[cases] = values
 
 
-@dataclass(frozen=True)
+@dataclass
 class RidgeData:
     """Minimise sum_i weights_i (y_i - z_i.w - b)^2 / 2 + alpha w'Qw / 2, for each target y.
 

@@ -84,6 +84,8 @@ class NarrowRun(SmoothRun):
             is_cheaper = self._is_cheaper(len(alphas if planned is None else planned))
             self._is_narrow = is_cheaper and self._columns.size > 0 and len(self._factor[0]) > 0
         if self._is_narrow and alphas.all():
+            if self.is_searched:
+                self._inner.search_with((1 - _ROUNDING_SHARE) * self.problem.tol)
             solutions, errors = self._widen(self._inner.solve(alphas, None, None, planned), alphas)
             goals = np.maximum(self.problem.tol * _ROUNDING_SHARE, 1e-11)
             if (errors <= goals * solutions.records["objective"]).all():

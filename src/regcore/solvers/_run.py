@@ -17,6 +17,8 @@ from regcore.solvers._solutions import Solutions
 class Run(ABC):
     """`make_design` builds a design afresh, if not as the problem itself does."""
 
+    is_searched = False
+
     def __init__(
         self, problem: Problem, team: Team, make_design: Callable[[], LocalDesign] | None = None
     ) -> None:
@@ -44,6 +46,10 @@ class Run(ABC):
         It may stop after an alpha that chooses more than `most_features`. `planned` is the whole
         grid of a path, if these are a run of it; its solutions have degrees of freedom.
         """
+
+    def search_with(self, tol: float) -> None:
+        """From now on, solve to this tolerance, and stay warm for further alphas in any order."""
+        self.problem, self.is_searched = self.problem.replace(tol=tol), True
 
     def cached_gram(self, features: Indices) -> Floats | None:
         return None

@@ -121,9 +121,14 @@ class SmoothRun(Run):
                 trace = Solutions.of(trace.records[asked], trace.coefs()[asked])
             traces.append(trace)
             alphas, self._reached[outputs.start] = alphas[: len(trace.records)], own[-1]
-            if not n_later:
+            if not (n_later or self.is_searched):
                 del self._solvers[outputs.start], self._reached[outputs.start]
         return Solutions.stack([trace.head(len(alphas)) for trace in traces], 1)
+
+    def search_with(self, tol: float) -> None:
+        super().search_with(tol)
+        for solver, _ in self._solvers.values():
+            solver.set_tol(tol)
 
     def _solutions(
         self,

@@ -181,5 +181,12 @@ class SquaredRun(Run):
             traces.append(trace)
         return Solutions.stack([trace.head(len(alphas)) for trace in traces], 1)
 
+    def search_with(self, tol: float) -> None:
+        super().search_with(tol)
+        if self._solver:
+            self._solver.set_tol(tol)
+        if self.decomposition:
+            self.decomposition.data.tol = tol
+
     def cached_gram(self, features: Indices) -> Floats | None:
         return self._solver.cached_gram(features) if self._solver else None

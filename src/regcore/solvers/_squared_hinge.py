@@ -44,6 +44,12 @@ class SquaredHingeRun(Run):
     def alpha_max(self) -> float:
         return self._newton.alpha_max()
 
+    def search_with(self, tol: float) -> None:
+        super().search_with(tol)
+        self._dual.search_with(tol)
+        if not self._is_dual:
+            self._newton.search_with(tol)
+
     def solve(
         self,
         alphas: Floats,
