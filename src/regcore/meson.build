@@ -37,9 +37,9 @@ py.extension_module(
 foreach name : [
   '_bytes', '_cd', '_certificate', '_curvature', '_dense', '_design', '_engine', '_factor',
   '_fitted', '_lapack', '_ledger', '_line', '_local', '_loss', '_margins', '_memory', '_method',
-  '_model', '_newton', '_panels', '_penalty', '_preconditioner', '_products', '_qr', '_roster',
-  '_row_lists', '_scatter', '_screen', '_smooth', '_sparse', '_subproblem', '_table', '_team',
-  '_tiled', '_working_set',
+  '_model', '_newton', '_panels', '_penalty', '_preconditioner', '_products', '_prox', '_qr',
+  '_roster', '_row_lists', '_scatter', '_screen', '_smooth', '_sparse', '_subproblem', '_table',
+  '_team', '_tiled', '_working_set',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
 endforeach

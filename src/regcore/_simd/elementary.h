@@ -6,6 +6,9 @@
 #include <math.h>
 #include <stdint.h>
 
+/* Inlined with constant flags, one body becomes a specialised loop per case. */
+#define TEMPLATE static inline __attribute__((always_inline))
+
 typedef union {
     double real;
     uint64_t bits;
@@ -15,7 +18,7 @@ typedef union {
 static const double LOG2_HIGH = 0x1.62e42feep-1, LOG2_LOW = 0x1.a39ef35793c76p-33;
 
 /* exp(x) = 2^k (1 + q), for |q| below 0.42. Results too small to be normal come out as 0. */
-static void exp_and_less_one(int n, const double *x, double *out, double *less_one) {
+static inline void exp_and_less_one(int n, const double *x, double *out, double *less_one) {
     static const double TAYLOR[] = {
         1. / 6227020800, 1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320,
         1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2,
@@ -35,7 +38,7 @@ static void exp_and_less_one(int n, const double *x, double *out, double *less_o
 }
 
 /* 1 + x = 2^k (1 + f) with 1 + f near 1, whose logarithm is 2 atanh(f / (2 + f)). */
-static void log_of_one_plus(int n, const double *x, double *out) {
+static inline void log_of_one_plus(int n, const double *x, double *out) {
     const uint64_t one = 0x3ff0000000000000, root_half = 0x3fe6a09e667f3bcd;
     _Pragma("omp simd") for (int i = 0; i < n; i++) {
         const double given = x[i], sum = 1 + given;
@@ -50,6 +53,17 @@ static void log_of_one_plus(int n, const double *x, double *out) {
         const double edge = sum == 0 ? -INFINITY : sum < 0 ? NAN : sum;
         out[i] = (sum > 0) & (sum < INFINITY) ? result : edge;
     }
+}
+
+/* log(x) = twos log(2) + rest */
+typedef struct {
+    double twos, rest;
+} Logarithm;
+
+TEMPLATE Logarithm split_log(double x) {
+    int twos;
+    const double rest = log(frexp(x, &twos));
+    return (Logarithm){twos, rest};
 }
 
 #endif

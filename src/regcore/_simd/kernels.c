@@ -13,8 +13,6 @@
 #define LANES 2
 #endif
 
-/* Inlined with constant flags, one body becomes a specialised loop per case. */
-#define TEMPLATE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 #define SIMD _Pragma("omp simd")
 
