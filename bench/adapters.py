@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bench.exchange import Answer
+from bench.penalty_reference import group_bounds
 from bench.workloads import Matrix, Workload
 
 Result = Callable[[], Answer]
@@ -20,12 +21,12 @@ Adapter = Callable[[Workload, float | None, int | None], Result]
 UNLIMITED = 10**7
 
 
-class _Centred:
+class Centred:
     """The data for a solver that fits no intercept; a sparse X is centred by its keywords."""
 
     def __init__(self, work: Workload, order: Literal["F", "K"] = "F") -> None:
         self.column_means = np.asarray(work.X.mean(axis=0)).ravel()
-        self.y_mean = work.y.mean()
+        self.y_mean = work.y.mean(axis=0)
         self.y = work.y - self.y_mean
         self.X: Matrix = work.X
         self.keywords = {}
@@ -75,7 +76,7 @@ def scikit_learn(work: Workload, tol: float, threads: int, *, gram: bool = False
 
     if not work.is_path:
         return _fit(linear_model, work, precompute=gram, tol=tol, max_iter=UNLIMITED)
-    data = _Centred(work, order="K" if gram else "F")
+    data = Centred(work, order="K" if gram else "F")
     _, coefs, _ = linear_model.enet_path(
         data.X,
         data.y,
@@ -99,7 +100,7 @@ def celer(work: Workload, tol: float, threads: int) -> Result:
     settings = {"tol": tol, "max_iter": 1000, "prune": True}
     if not work.is_path:
         return _fit(celer, work, **settings)
-    data = _Centred(work)
+    data = Centred(work)
     _, coefs, _ = celer.celer_path(
         data.X,
         data.y,
@@ -126,7 +127,7 @@ def skglm_centred(work: Workload, tol: float, threads: int) -> Result:
     """skglm treats the intercept as a coordinate, which is slow on columns with large means."""
     import skglm
 
-    data = _Centred(work)
+    data = Centred(work)
     model = _estimator(skglm, work, tol=tol, max_iter=1000, fit_intercept=False)
     if work.is_path:
         coefs = model.path(data.X, data.y, work.alphas)[1].T
@@ -138,6 +139,7 @@ def skglm_centred(work: Workload, tol: float, threads: int) -> Result:
 def adelie_settings(work: Workload, tol: float, threads: int) -> dict[str, Any]:
     return {
         "alpha": work.l1_ratio,
+        "groups": group_bounds(work.X.shape[1])[:-1] if work.task == "group" else None,
         "lmda_path": work.alphas,
         "tol": tol,
         "max_iters": UNLIMITED,
@@ -145,6 +147,12 @@ def adelie_settings(work: Workload, tol: float, threads: int) -> dict[str, Any]:
         "early_exit": False,
         "progress_bar": False,
     }
+
+
+def adelie_answer(work: Workload, state: Any) -> Answer:
+    """For any number of outputs, which it keeps together for each feature."""
+    coefs = state.betas.toarray().reshape(-1, work.X.shape[1], work.n_outputs)
+    return Answer(coefs.swapaxes(1, 2).reshape(-1, work.X.shape[1]), state.intercepts)
 
 
 def adelie(work: Workload, tol: float, threads: int, *, order: Literal["F", "K"] = "F") -> Result:
@@ -159,7 +167,7 @@ def adelie(work: Workload, tol: float, threads: int, *, order: Literal["F", "K"]
 
 
 def adelie_targets(work: Workload, tol: float, threads: int) -> Result:
-    """Ridge only: an L1 part would tie each feature's targets into a group."""
+    """Ridge or the multi-task lasso: its L1 part ties each feature's targets into a group."""
     import adelie as ad
 
     # Its loss is the mean over the targets, not their sum.
@@ -167,13 +175,13 @@ def adelie_targets(work: Workload, tol: float, threads: int) -> Result:
     settings = adelie_settings(work, tol, threads)
     X, loss = np.asfortranarray(work.X), ad.glm.multigaussian(work.y)
     state = ad.grpnet(X, loss, penalty=penalty, **settings)
-    return lambda: Answer(state.betas.reshape(-1, work.n_targets).T, state.intercepts)
+    return lambda: adelie_answer(work, state)
 
 
 def adelie_gram(work: Workload, tol: float, threads: int) -> Result:
     import adelie as ad
 
-    data = _Centred(work, order="K")
+    data = Centred(work, order="K")
     n_rows = len(work.y)
     # The transpose of a symmetric matrix is the same matrix in Fortran order.
     gram = (data.X.T @ data.X).T / n_rows

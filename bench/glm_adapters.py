@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.adapters import UNLIMITED, Result, adelie_settings
+from bench.adapters import UNLIMITED, Result, adelie_answer, adelie_settings
 from bench.exchange import Answer
 from bench.workloads import Workload
 
@@ -140,9 +140,4 @@ def adelie(work: Workload, tol: float, threads: int) -> Result:
     else:
         loss = (ad.glm.binomial if work.loss == "logistic" else ad.glm.poisson)(work.y)
     state = ad.grpnet(X, loss, offsets=work.offset, irls_tol=tol, **settings)
-
-    def answer() -> Answer:
-        coefs = state.betas.toarray().reshape(-1, work.X.shape[1], count)
-        return Answer(coefs.swapaxes(1, 2).reshape(-1, work.X.shape[1]), state.intercepts)
-
-    return answer
+    return lambda: adelie_answer(work, state)

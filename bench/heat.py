@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import exchange
 from bench.client import Client, CutOffError, Setting, SolverError
-from bench.referee import Score, referee_for
+from bench.referee import ACCURACY, Score, referee_for
 from bench.solvers import FLOOR, GLMNET, REGCORE, SCIKIT_LEARN, TIGHT_RUNG, Method
 from bench.workloads import Workload
 
@@ -201,7 +201,18 @@ class CrossValidationHeat(Heat):
         return self._best_repeat(client, first, settings, limit) if self.passed(first) else first
 
 
+class NonConvexHeat(Heat):
+    """A peer must reach its own tight objectives, and regcore's must be no higher on average."""
+
+    def passed(self, outcome: Outcome) -> bool:
+        if outcome is self.regcore and isinstance(outcome, Timing):
+            return self.referee.excesses(outcome.score).mean() <= ACCURACY
+        return super().passed(outcome)
+
+
 def heat_for(work: Workload, directory: Path) -> Heat:
+    if not work.is_convex:
+        return NonConvexHeat(work, directory)
     return (CrossValidationHeat if work.has_folds else Heat)(work, directory)
 
 

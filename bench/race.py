@@ -9,6 +9,9 @@ A cross-validation (cv-*) also shares its folds. A peer uses the tolerance at wh
 and its held-out errors must agree with a tight solution's. A leave-one-out search (loo-*) must
 agree with the referee's own on the best alpha and its score.
 
+A non-convex path (mcp-*, lhalf-*) has no optimum. The peer passes when it reaches its own tight
+objectives, and regcore when its mean excess over those is at most 1e-6.
+
 environment:
   REGCORE_DATA           directory of the real data sets; without it their workloads are skipped
   REGCORE_ADELIE_PYTHON  a Python that has adelie, which needs its own version of NumPy

@@ -6,6 +6,7 @@ import numpy as np
 
 from bench.exchange import Answer
 from bench.glm_reference import glm_objectives, null_loss
+from bench.penalty_reference import PENALTIES
 from bench.reference import objective
 from bench.workloads import Workload
 
@@ -33,8 +34,7 @@ class Referee:
         self._workload = workload
         self._best = np.full(len(workload.alphas), np.inf)
         # Twice the intercept-only objective.
-        is_squared = workload.loss == "squared"
-        self._variance = workload.y.var(axis=0).sum() if is_squared else 2 * null_loss(workload)
+        self._variance = 2 * null_loss(workload)
 
     def share_best_of(self, other: "Referee") -> None:
         """Keep one record of best objectives with a referee of the same data and alphas."""
@@ -46,7 +46,7 @@ class Referee:
         positions = np.arange(len(work.alphas)) if is_whole_grid else answer.positions.astype(int)
         objectives = np.full(len(positions), np.inf)
         reached = min(len(answer.intercepts) // work.n_outputs, len(positions))
-        if reached and work.loss != "squared":
+        if reached and (work.loss != "squared" or work.task in PENALTIES):
             objectives[:reached] = glm_objectives(work, answer, work.alphas[positions[:reached]])
         elif reached:
             alphas = work.alphas[positions[:reached]]
@@ -55,15 +55,21 @@ class Referee:
             )
             objectives[:reached] = by_target.reshape(reached, -1).sum(axis=1)
         objectives[np.isnan(objectives)] = np.inf
-        self._best[positions] = np.minimum(self._best[positions], objectives)
+        self._record(positions, objectives)
         return Score(positions, objectives, answer.held_out)
 
+    def _record(self, positions: np.ndarray, objectives: np.ndarray) -> None:
+        self._best[positions] = np.minimum(self._best[positions], objectives)
+
+    def excesses(self, score: Score) -> np.ndarray:
+        """Over the best known at each alpha, in units of the intercept-only objective."""
+        return (score.objectives - self._best[score.positions]) / (self._variance / 2)
+
     def error(self, score: Score) -> float:
-        """The worst excess over the best known, in units of the intercept-only objective."""
+        """The worst excess."""
         if not np.isfinite(score.objectives).all():
             return np.inf
-        excess = score.objectives - self._best[score.positions]
-        return float(excess.max(initial=0.0) / (self._variance / 2))
+        return float(self.excesses(score).max(initial=0.0))
 
     def agrees(self, score: Score) -> bool:
         """Whether the held-out errors are right, where the task has any."""
@@ -71,6 +77,14 @@ class Referee:
 
     def passes(self, score: Score) -> bool:
         return self.error(score) <= ACCURACY and self.agrees(score)
+
+
+class NonConvexReferee(Referee):
+    """With no optimum to know, keeps the first objectives that it sees: a peer's tight ones."""
+
+    def _record(self, positions: np.ndarray, objectives: np.ndarray) -> None:
+        if not np.isfinite(self._best).all():
+            self._best[positions] = objectives
 
 
 class FoldReferee(Referee):
@@ -122,4 +136,6 @@ class LeaveOneOutReferee(Referee):
 def referee_for(workload: Workload) -> Referee:
     if workload.has_folds:
         return FoldReferee(workload)
+    if not workload.is_convex:
+        return NonConvexReferee(workload)
     return (LeaveOneOutReferee if workload.task == "loo" else Referee)(workload)

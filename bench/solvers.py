@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from bench import adapters, cv_adapters, glm_adapters, ridge_adapters
+from bench import adapters, cv_adapters, glm_adapters, penalty_adapters, ridge_adapters
+from bench.penalty_reference import PENALTIES
 from bench.workloads import Task, Workload
 
 # Each solver's tolerances run from loose to tight; this one is far tighter than a pass needs.
@@ -121,8 +122,16 @@ def _gcv_mode(name: str) -> Method:
     return Method(name, partial(ridge_adapters.scikit_learn_loo, gcv_mode=name), is_direct=True)
 
 
+def _skglm_ranking(name: str) -> Method:
+    return Method(name, partial(penalty_adapters.skglm_path, ranking=name))
+
+
 def _has_loss(*losses: str, l1_ratios: tuple[int, ...] = (0, 1)) -> Callable[[Workload], bool]:
     return lambda work: work.loss in losses and work.l1_ratio in l1_ratios
+
+
+def _for_squared_loss(method: Method) -> Method:
+    return replace(method, suits=lambda work: work.loss == "squared" and method.suits(work))
 
 
 def _glm_methods(*methods: Method) -> dict[Task, tuple[Method, ...]]:
@@ -161,6 +170,7 @@ REGCORE = Solver(
         "loo": (Method("default", ridge_adapters.regcore_loo),),
         "glm": (Method("default", glm_adapters.regcore),),
         "glm-cv": (Method("default", glm_adapters.regcore_cv),),
+        **dict.fromkeys(PENALTIES, (Method("default", penalty_adapters.regcore),)),
     },
     threads=(None,),
 )
@@ -185,6 +195,11 @@ ADELIE = Solver(
             Method("columns", glm_adapters.adelie, _has_loss("logistic", "poisson")),
             Method("grouped", glm_adapters.adelie, _has_loss("multinomial", l1_ratios=(0,))),
         ),
+        "group": (
+            *map(_for_squared_loss, _ADELIE_METHODS),
+            Method("columns", glm_adapters.adelie, _has_loss("logistic")),
+        ),
+        "multitask": (Method("multigaussian", adapters.adelie_targets),),
     },
     _step_tolerances,
 )
@@ -217,6 +232,7 @@ SCIKIT_LEARN = Solver(
         "loo": (_gcv_mode("eigen"), _gcv_mode("svd")),
         "glm": _scikit_learn_glms(glm_adapters.scikit_learn),
         "glm-cv": _scikit_learn_glms(glm_adapters.scikit_learn_cv),
+        "multitask": (Method("columns", penalty_adapters.scikit_learn_multitask),),
     },
     _scikit_learn_tolerances,
 )
@@ -228,14 +244,25 @@ SKGLM = Solver(
         Method("centred", adapters.skglm_centred, _is_dense),
         Method("intercept", adapters.skglm, lambda work: work.is_sparse or not work.is_path),
     )
-    | {"glm": (Method("newton", glm_adapters.skglm, _has_loss("logistic", l1_ratios=(1,))),)},
+    | {
+        "glm": (Method("newton", glm_adapters.skglm, _has_loss("logistic", l1_ratios=(1,))),),
+        "group": (Method("blocks", penalty_adapters.skglm_groups),),
+        "multitask": (_skglm_ranking("subdiff"),),
+        "mcp": (_skglm_ranking("subdiff"), _skglm_ranking("fixpoint")),
+        # Its default ranking never lets a feature leave zero.
+        "lhalf": (_skglm_ranking("fixpoint"),),
+    },
     _gradient_tolerances,
 )
 # Its LassoCV fails on scikit-learn 1.9.
 CELER = Solver(
     "celer",
     _python("celer", "celer"),
-    _with_fold_loop(Method("dual", adapters.celer)),
+    _with_fold_loop(Method("dual", adapters.celer))
+    | {
+        "group": (Method("dual", penalty_adapters.celer_groups, _has_loss("squared")),),
+        "multitask": (Method("dual", penalty_adapters.celer_multitask),),
+    },
     _gap_tolerances,
 )
 
@@ -263,7 +290,18 @@ LIBLINEAR = Solver(
     lambda work: _powers_of_ten(0, 12),
     threads=(1,),
 )
+SORTEDL1 = Solver(
+    "sortedl1",
+    _python("sortedl1", "sortedl1"),
+    {
+        "slope": tuple(
+            Method(name, partial(penalty_adapters.sortedl1, sweeps=name))
+            for name in ("permuted", "cyclical")
+        )
+    },
+    _gap_tolerances,
+)
 
 # The usually quick ones come first, so that the slow ones are cut off early.
-PEERS = ADELIE, GLMNET, SCIKIT_LEARN, SKGLM, CELER, GLUM, LIBLINEAR
+PEERS = ADELIE, GLMNET, SCIKIT_LEARN, SKGLM, CELER, GLUM, LIBLINEAR, SORTEDL1
 SOLVERS = {solver.name: solver for solver in (FLOOR, REGCORE, *PEERS)}

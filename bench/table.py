@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench.heat import CutOff, Heat, Outcome, Timing
+from bench.referee import ACCURACY
 from bench.workloads import Workload
 
 
@@ -28,12 +29,32 @@ def _seconds(outcome: Outcome) -> str:
 def _judged_seconds(heat: Heat, outcome: Outcome) -> str:
     if not isinstance(outcome, Timing) or heat.passed(outcome):
         return _seconds(outcome)
+    if not heat.work.is_convex:
+        return f"{_seconds(outcome)} (higher objective)"
     fault = "inaccurate" if heat.referee.agrees(outcome.score) else "held-out errors disagree"
     return f"{_seconds(outcome)} ({fault})"
 
 
 def _error(heat: Heat, outcome: Outcome) -> str:
     return f"{heat.referee.error(outcome.score):.0e}" if isinstance(outcome, Timing) else ""
+
+
+def _ratio(heat: Heat) -> str:
+    if (ratio := heat.ratio()) is not None:
+        return f"{ratio:.2f}x"
+    if (peer := heat.fastest_peer()) and isinstance(heat.regcore, Timing):
+        return f"no win ({heat.peers[peer].seconds / heat.regcore.seconds:.2f}x)"
+    return ""
+
+
+def _comparison(heat: Heat) -> str:
+    """regcore's objectives against the peer's tight ones, where there is no optimum."""
+    if not isinstance(heat.regcore, Timing) or heat.fastest_peer() is None:
+        return ""
+    excesses = heat.referee.excesses(heat.regcore.score)
+    lower, higher = (excesses < -ACCURACY).sum(), (excesses > ACCURACY).sum()
+    equal = len(excesses) - lower - higher
+    return f"mean {excesses.mean():+.1e}: {lower} lower, {equal} equal, {higher} higher"
 
 
 def _winner(heat: Heat) -> str:
@@ -60,7 +81,6 @@ def header(peers: list[str]) -> str:
 
 
 def row(name: str, heat: Heat) -> str:
-    ratio = heat.ratio()
     glmnet_default = _seconds(heat.glmnet_default), _error(heat, heat.glmnet_default)
     return _line(
         [
@@ -68,8 +88,8 @@ def row(name: str, heat: Heat) -> str:
             _shape(heat.work),
             *(_judged_seconds(heat, outcome) for outcome in (heat.regcore, *heat.peers.values())),
             _winner(heat),
-            "" if ratio is None else f"{ratio:.2f}x",
-            _error(heat, heat.regcore),
+            _ratio(heat),
+            _error(heat, heat.regcore) if heat.work.is_convex else _comparison(heat),
             ", error ".join(filter(None, glmnet_default)),
             _seconds(heat.floor),
         ]
@@ -94,6 +114,7 @@ def footer(ratios: list[float], versions: dict[str, str | None]) -> str:
         f"\nGeometric mean of the ratios: {mean}.\n\n"
         "Times are in seconds. The ratio is the fastest passing peer's time over regcore's. An "
         "error is the worst excess over the best known objective, in units of the intercept-only "
-        "objective.\n\n"
+        "objective. For a non-convex penalty it is the mean excess over the peer's, and the number "
+        "of alphas at which regcore's objective is lower, equal within 1e-6, or higher.\n\n"
         f"{software}; Python {platform.python_version()}; {_hardware()}."
     )

@@ -11,12 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from bench.penalty_reference import GROUP_SIZE, PENALTIES
+
 Matrix = np.ndarray | sparse.csc_matrix
 Data = tuple[Matrix, np.ndarray]
 MakeData = Callable[[int, float], Data]
 # An elastic-net fit or path, its K-fold cross-validation, a ridge fit, and ridge's leave-one-out;
-# and for any other loss, a fit or path, and its cross-validation.
-Task = Literal["enet", "cv", "ridge", "loo", "glm", "glm-cv"]
+# for any other loss, a fit or path, and its cross-validation; and a fit or path of PENALTIES.
+Task = Literal[
+    "enet", "cv", "ridge", "loo", "glm", "glm-cv", "group", "multitask", "slope", "mcp", "lhalf"
+]
 
 PATH_LENGTH = 100
 N_FOLDS = 10
@@ -29,8 +33,9 @@ class MissingDataError(FileNotFoundError):
 
 @dataclass(frozen=True)
 class Workload:
-    """An elastic net with an intercept, at descending alphas (one alpha for a single fit).
+    """A problem with an intercept, at descending alphas (one alpha for a single fit).
 
+    The penalty is the elastic net, unless the task is named after another.
     Alphas are on the scale of bench.reference, for ridge too. Several targets are the columns of y.
     Classes are numbered from 0.
     """
@@ -59,6 +64,10 @@ class Workload:
     @property
     def is_ridge(self) -> bool:
         return self.l1_ratio == 0
+
+    @property
+    def is_convex(self) -> bool:
+        return self.task not in PENALTIES or PENALTIES[self.task].is_convex
 
     @property
     def is_path(self) -> bool:
@@ -118,8 +127,12 @@ def correlated(
     n_true: int = 40,
     n_targets: int = 1,
     order: Literal["C", "F"] = "C",
+    true_group_size: int | None = None,
 ) -> Data:
-    """Standardised autoregressive columns plus five weak shared factors."""
+    """Standardised autoregressive columns plus five weak shared factors.
+
+    With `true_group_size`, the true features are whole groups, and the same for every target.
+    """
     rng = np.random.default_rng(seed)
     n_rows, n_columns = _scaled(shape, scale)
     columns = rng.standard_normal((n_columns, n_rows))
@@ -130,7 +143,12 @@ def correlated(
     columns -= columns.mean(axis=1, keepdims=True)
     columns /= columns.std(axis=1, keepdims=True)
     X = np.asarray(columns.T, order=order)
-    targets = [_response(X, np.arange(n_columns), n_true, rng) for _ in range(n_targets)]
+    candidates = np.arange(n_columns)
+    if true_group_size:
+        groups = candidates // true_group_size
+        true_groups = rng.permutation(groups[-1] + 1)[: n_true // true_group_size]
+        candidates = candidates[np.isin(groups, true_groups)]
+    targets = [_response(X, candidates, n_true, rng) for _ in range(n_targets)]
     return X, targets[0] if n_targets == 1 else np.column_stack(targets)
 
 
@@ -182,6 +200,11 @@ def _by_rows(make_data: MakeData, seed: int, scale: float) -> Data:
     return X.tocsr(), y
 
 
+def _grid(alpha_max: float, depth: float, n_alphas: int) -> np.ndarray:
+    # Built from the deep end, so that a grid of one holds the single fit's alpha.
+    return alpha_max * np.geomspace(depth, 1, n_alphas)[::-1]
+
+
 def _elastic_net(
     make_data: MakeData,
     depth: float,
@@ -194,8 +217,7 @@ def _elastic_net(
     """Alphas that end at depth * alpha_max."""
     X, y = make_data(seed, scale)
     alpha_max = np.abs(X.T @ (y - y.mean())).max() / (len(y) * l1_ratio)
-    # Built from the deep end, so that a grid of one holds the single fit's alpha.
-    return Workload(X, y, alpha_max * np.geomspace(depth, 1, n_alphas)[::-1], l1_ratio)
+    return Workload(X, y, _grid(alpha_max, depth, n_alphas), l1_ratio)
 
 
 def _fit(make_data: MakeData, depth: float) -> Recipe:
@@ -234,7 +256,7 @@ def _glm(
         classes, codes = np.unique(y, return_inverse=True)
         marks = np.eye(len(classes))[codes]
         alpha_max = np.abs(X.T @ (marks - marks.mean(axis=0))).max() / len(y)
-        alphas = alpha_max * np.geomspace(depth, 1, n_alphas)[::-1]
+        alphas = _grid(alpha_max, depth, n_alphas)
         return Workload(X, codes.astype(np.float64), alphas, l1_ratio, "glm", loss=loss)
 
     return build
@@ -252,6 +274,24 @@ def _at_Cs(make_data: MakeData, loss: str, Cs: ArrayLike = (1.0,)) -> Recipe:
     return build
 
 
+def _penalised(
+    task: Task,
+    make_data: MakeData,
+    depth: float,
+    n_alphas: int = PATH_LENGTH,
+    loss: str = "squared",
+) -> Recipe:
+    """Alphas that end at depth times the largest of the task's penalty."""
+
+    def build(seed: int, scale: float) -> Workload:
+        X, y = make_data(seed, scale)
+        gradient = np.atleast_2d((y - y.mean(axis=0)).T @ X) / len(y)
+        alphas = _grid(PENALTIES[task].alpha_max(gradient), depth, n_alphas)
+        return Workload(X, y, alphas, 1.0, task, loss=loss)
+
+    return build
+
+
 def _claims(seed: int, scale: float) -> Workload:
     X, y = stored("car_claims", seed, scale)
     offset = np.log(stored("car_claims", seed, scale, "exposure")[1])
@@ -262,6 +302,11 @@ def _labelled(shape: tuple[int, int], make_data: Callable[..., Data] = correlate
     return partial(two_classes, partial(make_data, shape))
 
 
+def _tasks(shape: tuple[int, int], n_targets: int) -> MakeData:
+    return partial(correlated, shape, n_targets=n_targets, true_group_size=1)
+
+
+_grouped = partial(correlated, true_group_size=GROUP_SIZE)
 _imdb = partial(stored, "imdb_tfidf")
 _labelled_text = _labelled((20_000, 50_000), documents)
 _loo = partial(_ridge, alphas=np.geomspace(1e6, 0.1, PATH_LENGTH), task="loo")
@@ -314,6 +359,18 @@ WORKLOADS: dict[str, Recipe] = {
     "svc-tall": _at_Cs(_labelled((20_000, 200)), "squared_hinge"),
     "svc-imdb": _at_Cs(partial(_by_rows, _imdb), "squared_hinge"),
     "poisson-claims": _claims,
+    "group-path-wide": _penalised("group", partial(_grouped, (500, 10_000)), 0.01),
+    "group-path-tall": _penalised("group", partial(_grouped, (20_000, 300)), 0.01),
+    "group-logistic-path": _penalised(
+        "group", _labelled((500, 5_000), _grouped), 0.01, loss="logistic"
+    ),
+    "multitask-fit-wide": _penalised("multitask", _tasks((300, 8_000), 20), 0.1, n_alphas=1),
+    "multitask-path-wide": _penalised("multitask", _tasks((300, 3_000), 10), 0.05),
+    "multitask-path-tall": _penalised("multitask", _tasks((5_000, 300), 20), 1e-3),
+    "slope-fit": _penalised("slope", partial(correlated, (500, 5_000)), 0.05, n_alphas=1),
+    "slope-path": _penalised("slope", partial(correlated, (500, 5_000)), 0.05),
+    "mcp-path": _penalised("mcp", partial(correlated, (500, 10_000)), 0.05),
+    "lhalf-path": _penalised("lhalf", partial(correlated, (500, 10_000)), 0.01),
 }
 
 
