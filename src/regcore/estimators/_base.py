@@ -1,6 +1,7 @@
 """What the linear estimators share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,9 @@ from regcore._categories import Levels
 from regcore._labels import accuracy, decide, one_for_two
 from regcore._matrix import is_sparse, read_matrix
 from regcore._prediction import multiply
+from regcore._results import Fit
 from regcore._validation import Floats, as_floats, as_offset, check_flag, check_number
+from regcore.selection import CrossValidation
 from regcore.solvers._problem import Problem
 
 
@@ -166,6 +169,13 @@ def strength_of(C: Any) -> float:
     if not check_number("C", C):
         raise ValueError("C must be positive, not 0")
     return 1 / float(C)
+
+
+def chooser_for(rule: Any) -> Callable[[CrossValidation], Fit]:
+    """What takes the fit that the rule prefers from a cross-validation."""
+    if rule not in ("min", "1se"):
+        raise ValueError(f"rule must be 'min' or '1se', not {rule!r}")
+    return attrgetter("best" if rule == "min" else "best_1se")
 
 
 def folds_for(problem: Problem, cv: Any) -> Any:

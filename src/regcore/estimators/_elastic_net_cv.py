@@ -8,7 +8,7 @@ from sklearn.model_selection import check_cv
 
 from regcore._results import public
 from regcore._validation import Bounds, as_floats
-from regcore.estimators._base import LinearRegressor, one_target
+from regcore.estimators._base import LinearRegressor, chooser_for, one_target
 from regcore.estimators._paths import enet_path, lasso_path
 from regcore.penalties import L1L2
 from regcore.selection._api import choose
@@ -23,8 +23,7 @@ class _CrossValidated(LinearRegressor):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, l1_ratio: Any) -> float:
         """Return the chosen l1_ratio."""
-        if self.rule not in ("min", "1se"):
-            raise ValueError(f"rule must be 'min' or '1se', not {self.rule!r}")
+        best_of = chooser_for(self.rule)
         ratios = as_floats("l1_ratio", l1_ratio).ravel().tolist()
         if not ratios:
             raise ValueError("l1_ratio is empty")
@@ -41,7 +40,7 @@ class _CrossValidated(LinearRegressor):
         folds = None if is_loo else make_folds(problem, check_cv(self.cv), groups, None)
         problems = [problem.with_penalty(L1L2(ratio)) for ratio in ratios]
         result = choose(problems, Grid(problem, self.alphas, self.eps, None), folds, Judge(None))
-        fit = result.best if self.rule == "min" else result.best_1se
+        fit = best_of(result)
         self._keep(X, problem, fit.coef[None].copy(), np.array([fit.intercept]))
         self.alpha_, self.dual_gap_, self.n_iter_ = np.float64(fit.alpha), fit.gap, fit.n_iter
         candidates = result.candidates or (result,)

@@ -11,7 +11,13 @@ from regcore import losses
 from regcore._labels import accuracy, decide, one_for_two, probabilities
 from regcore._results import Fit, public
 from regcore._validation import Bounds, Floats, check_number
-from regcore.estimators._base import LinearClassifier, LinearModel, LinearRegressor, folds_for
+from regcore.estimators._base import (
+    LinearClassifier,
+    LinearModel,
+    LinearRegressor,
+    chooser_for,
+    folds_for,
+)
 from regcore.selection._api import as_penalties, search
 from regcore.solvers._drive import Grid, solve_problem
 from regcore.solvers._problem import Problem
@@ -26,8 +32,7 @@ class _Regularized(LinearModel):
 
     def _choose(self, problem: Problem, groups: Any) -> Fit:
         """Also sets the attributes that are not coefficients."""
-        if self.rule not in ("min", "1se"):
-            raise ValueError(f"rule must be 'min' or '1se', not {self.rule!r}")
+        best_of = chooser_for(self.rule)
         penalties = as_penalties(self.penalty)
         is_fixed = self.alpha is not None and not np.ndim(self.alpha)
         if is_fixed and len(penalties) == 1:
@@ -40,7 +45,7 @@ class _Regularized(LinearModel):
             result = search(
                 problem, penalties, Grid(problem, alphas, None, None), folding, self.scoring
             )
-            fit = result.best if self.rule == "min" else result.best_1se
+            fit = best_of(result)
             self.penalty_, self.cv_result_ = result.penalty, result
         self.alpha_, self.loss_, self.dual_gap_, self.n_iter_ = (
             fit.alpha,
