@@ -52,10 +52,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return matrix
 
     def _predictor(self, X: Any, offset: Any = None) -> Floats:
-        predictor: Floats = multiply(self._read(X), self.coef_) + self.intercept_
-        if isinstance(self, LinearClassifier) and predictor.shape[1] == 1:
-            predictor = predictor[:, 0]
+        predictor = self._without_offset(X)
         return predictor if offset is None else predictor + as_offset(offset, predictor.shape)
+
+    def _without_offset(self, X: Any) -> Floats:
+        predictor: Floats = multiply(self._read(X), self.coef_) + self.intercept_
+        return predictor
 
     def _warm_start(self, problem: Problem) -> Any:
         """The last fit's coefficients, if they are wanted and have the right shape."""
@@ -124,6 +126,11 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def _keep(self, X: Any, problem: Problem, coef: Floats, intercepts: Floats) -> None:
         self._keep_features(X, problem)
         self.classes_, self.coef_, self.intercept_ = problem.classes, coef, intercepts.copy()
+
+    def _without_offset(self, X: Any) -> Floats:
+        """With no axis for the one row of `coef_` that two classes have."""
+        predictor = super()._without_offset(X)
+        return predictor[:, 0] if predictor.shape[1] == 1 else predictor
 
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor: one number a row for two classes, and otherwise one a class."""
