@@ -292,7 +292,8 @@ LIBLINEAR = Solver(
 )
 SORTEDL1 = Solver(
     "sortedl1",
-    _python("sortedl1", "sortedl1"),
+    # It takes half of the threads that OpenMP offers when it is loaded.
+    ("env", "OMP_NUM_THREADS=4", *_python("sortedl1", "sortedl1")),
     {
         "slope": tuple(
             Method(name, partial(penalty_adapters.sortedl1, sweeps=name))
