@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from regcore import diagnostics, losses, penalties
+from regcore import diagnostics, losses, penalties, prox
 from regcore._config import __version__, show_config
 from regcore._results import Fit, Path
 from regcore._shrinkage import james_stein
@@ -61,6 +61,7 @@ __all__ = [
     "losses",
     "path",
     "penalties",
+    "prox",
     "show_config",
     "solve",
 ]

@@ -44,6 +44,22 @@ cdef extern from "_simd/kernels.h" nogil:
         Py_ssize_t ld
         int count
 
+    ctypedef enum MapKind:
+        MAP_SOFT
+        MAP_ELASTIC
+        MAP_HARD
+        MAP_MCP
+        MAP_SCAD
+        MAP_POWER
+        MAP_CLIP
+        MAP_LOWER
+
+    ctypedef struct Map:
+        MapKind kind
+        double first
+        double second
+        double third
+
     ctypedef struct Kernels:
         double (*dot)(int, const double*, const double*) noexcept nogil
         double (*weighted_dot)(int, const double*, const double*, const double*) noexcept nogil
@@ -75,6 +91,7 @@ cdef extern from "_simd/kernels.h" nogil:
         void (*byte_dots)(int, int, const int*, const int8_t*, const int16_t*,
                           double*) noexcept nogil
         int (*sift)(int, Enclosure, Drift, double, int*) noexcept nogil
+        void (*map)(const Map*, int, const void*, void*, bint) noexcept nogil
 
     const Kernels* regcore_kernels(const char* name)
 

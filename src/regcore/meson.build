@@ -35,20 +35,20 @@ py.extension_module(
 )
 
 foreach name : [
-  '_bytes', '_cd', '_certificate', '_curvature', '_dense', '_design', '_engine', '_factor',
-  '_fitted', '_lapack', '_ledger', '_line', '_local', '_loss', '_margins', '_memory', '_method',
-  '_model', '_newton', '_panels', '_penalty', '_preconditioner', '_products', '_prox', '_qr',
-  '_roster', '_row_lists', '_scatter', '_screen', '_smooth', '_sparse', '_subproblem', '_table',
-  '_team', '_tiled', '_working_set',
+  '_bytes', '_cd', '_certificate', '_coupled', '_curvature', '_dense', '_design', '_elementwise',
+  '_engine', '_factor', '_fitted', '_lapack', '_ledger', '_line', '_local', '_loss', '_mapping',
+  '_margins', '_memory', '_method', '_model', '_newton', '_panels', '_penalty', '_preconditioner',
+  '_products', '_prox', '_qr', '_roster', '_row_lists', '_scatter', '_screen', '_smooth', '_sparse',
+  '_subproblem', '_table', '_team', '_tiled', '_working_set',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
 endforeach
 
 py.install_sources(
   '__init__.py', '_axes.py', '_categories.py', '_columns.py', '_config.py', '_criteria.py',
-  '_labels.py', '_matrix.py', '_prediction.py', '_progress.py', '_results.py', '_roots.py',
-  '_shrinkage.py', '_threads.py', '_tweedie.py', '_validation.py', 'losses.py', 'penalties.py',
-  'py.typed',
+  '_labels.py', '_matrix.py', '_norm_maps.py', '_operands.py', '_prediction.py', '_progress.py',
+  '_results.py', '_roots.py', '_shrinkage.py', '_threads.py', '_tweedie.py', '_validation.py',
+  'losses.py', 'penalties.py', 'prox.py', 'py.typed',
   '_ridge/__init__.py', '_ridge/_complement.py', '_ridge/_data.py', '_ridge/_forms.py',
   '_ridge/_krylov.py', '_ridge/_leave_out.py', '_ridge/_pencil.py', '_ridge/_rank.py',
   '_ridge/_solver.py',
@@ -69,8 +69,8 @@ py.install_sources(
   'solvers/_narrow.py', 'solvers/_problem.py', 'solvers/_quadratic.py', 'solvers/_relax.py',
   'solvers/_run.py', 'solvers/_scored.py', 'solvers/_scoring.py', 'solvers/_smooth.py',
   'solvers/_solutions.py', 'solvers/_squared.py', 'solvers/_squared_hinge.py', 'solvers/_start.py',
-  '_dense.pyi', '_design.pyi', '_engine.pyi', '_fitted.pyi', '_isa.pyi', '_lapack.pyi',
-  '_ledger.pyi', '_local.pyi', '_loss.pyi', '_margins.pyi', '_model.pyi', '_penalty.pyi',
-  '_products.pyi', '_scatter.pyi', '_smooth.pyi', '_sparse.pyi', '_team.pyi',
+  '_coupled.pyi', '_dense.pyi', '_design.pyi', '_elementwise.pyi', '_engine.pyi', '_fitted.pyi',
+  '_isa.pyi', '_lapack.pyi', '_ledger.pyi', '_local.pyi', '_loss.pyi', '_margins.pyi', '_model.pyi',
+  '_penalty.pyi', '_products.pyi', '_scatter.pyi', '_smooth.pyi', '_sparse.pyi', '_team.pyi',
   subdir: 'regcore', preserve_path: true,
 )

@@ -13,7 +13,6 @@
 #define LANES 2
 #endif
 
-#define UNROLL _Pragma("GCC unroll 16")
 #define SIMD _Pragma("omp simd")
 
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
@@ -57,6 +56,18 @@ static double add_up(int n, const double *x) {
 
 static void square_root(int n, const double *x, double *out) {
     SIMD for (int i = 0; i < n; i++) out[i] = sqrt(x[i]);
+}
+
+static void exp_and_less_one(int n, const double *x, double *out, double *less_one) {
+    SIMD for (int i = 0; i < n; i++) {
+        const double given = x[i];
+        out[i] = exponential(given).value;
+        less_one[i] = exponential(given).less_one;
+    }
+}
+
+static void log_of_one_plus(int n, const double *x, double *out) {
+    SIMD for (int i = 0; i < n; i++) out[i] = logarithm_of_one_plus(x[i]);
 }
 
 static void add_product(int n, double a, const double *x, const double *y, const double *z,
@@ -496,8 +507,10 @@ static int sift(int count, Enclosure box, Drift drift, double alpha, int *out) {
     return sift_runs(count, box, drift, alpha, out, 1, 0);
 }
 
+#include "maps.h"
+
 const Kernels KERNEL_TABLE = {
     dot, weighted_dot, add_up, square_root, exp_and_less_one, log_of_one_plus, add_product, axpy,
     dots, add_vectors, combine, dots_each, combine_each, rotate, sparse_times_band, sparse_table,
-    solve_lower, solve_upper, moments, times, pack, quantise, byte_dots, sift,
+    solve_lower, solve_upper, moments, times, pack, quantise, byte_dots, sift, map_array,
 };

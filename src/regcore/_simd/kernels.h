@@ -48,6 +48,23 @@ typedef struct {
     int count;
 } Lines;
 
+/* An elementwise proximal map. Beside each kind are its parameters, in order. */
+typedef enum {
+    MAP_SOFT,    /* threshold */
+    MAP_ELASTIC, /* threshold, divisor */
+    MAP_HARD,    /* threshold */
+    MAP_MCP,     /* step, alpha, gamma */
+    MAP_SCAD,    /* step, alpha, gamma */
+    MAP_POWER,   /* strength, q */
+    MAP_CLIP,    /* radius */
+    MAP_LOWER,   /* the least size that stays, and what is left of it */
+} MapKind;
+
+typedef struct {
+    MapKind kind;
+    double first, second, third;
+} Map;
+
 /* Byte columns are read in runs of this length: pad their storage, and zero-pad the residual. */
 enum { BYTE_RUN = 32 };
 
@@ -105,6 +122,8 @@ typedef struct {
     /* Move the intervals with the residual, and list the features whose
        pressure, max((radius + centre) rise, (radius - centre) fall), exceeds alpha. */
     int (*sift)(int count, Enclosure box, Drift drift, double alpha, int *out);
+    /* out = map(x), in float32 if `single`. It may work in place. */
+    void (*map)(const Map *map, int n, const void *x, void *out, int single);
 } Kernels;
 
 /* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */

@@ -3,9 +3,6 @@
 #ifndef REGCORE_SHRINK_H
 #define REGCORE_SHRINK_H
 
-#include <float.h>
-#include <math.h>
-
 #include "elementary.h"
 
 /* These pass on a NaN in their second argument. */
@@ -23,9 +20,15 @@ TEMPLATE double soft_threshold(double x, double threshold) {
 /* Adding zero turns -0 into 0. */
 TEMPLATE double signed_like(double size, double x) { return copysign(size, x) + 0.0; }
 
+/* The soft threshold at anchor - lift, without the rounding of that difference. No size may lie
+   between the two. */
+TEMPLATE double lower_to(double x, double anchor, double lift) {
+    return fabs(x) < anchor ? 0 : signed_like((fabs(x) - anchor) + lift, x);
+}
+
 /* ---- MCP, SCAD and the hard threshold ---- */
 
-/* As |x| grows: 0 up to `rest`, then slope 1, then `extra` more from `knee`, and x beyond `keep`. */
+/* In |x|: 0 up to `rest`, then slope 1, then `extra` more from `knee`, and x beyond `keep`. */
 typedef struct {
     double rest, knee, extra, keep;
 } Ramp;
@@ -46,7 +49,8 @@ TEMPLATE Ramp mcp_ramp(double step, double alpha, double gamma) {
 
 TEMPLATE Ramp scad_ramp(double step, double alpha, double gamma) {
     const double rest = step * alpha;
-    if (step < gamma - 1) return (Ramp){rest, rest + alpha, step / (gamma - 1 - step), gamma * alpha};
+    if (step < gamma - 1)
+        return (Ramp){rest, rest + alpha, step / (gamma - 1 - step), gamma * alpha};
     if (step < gamma + 1) return (Ramp){rest, rest, 0, alpha * (gamma + 1 + step) / 2};
     return hard_ramp(alpha * sqrt(step) * sqrt(gamma + 1));
 }
@@ -61,53 +65,82 @@ TEMPLATE double shrink_scad(double x, double step, double alpha, double gamma) {
 
 /* ---- strength |w|^q ---- */
 
+/* One number at a time, the library's exp is the quicker. */
+#ifdef KERNEL_TABLE
+TEMPLATE double e_to(double x) { return exponential(x).value; }
+#else
+TEMPLATE double e_to(double x) { return exp(x); }
+#endif
+
 /* The largest |x| that maps to 0. */
 static inline double power_threshold(double strength, double q) {
     if (q >= 1) return q == 1 ? strength : 0;
-    return (2 - q) / (2 - 2 * q) * pow(strength * (2 - 2 * q), 1 / (2 - q));
+    if (q == 0.5) return 1.5 * pow(cbrt(strength), 2);
+    if (q == 2. / 3) return 2 * sqrt(strength * q) * sqrt(sqrt(strength * q));
+    return (2 - q) / (2 - 2 * q) * pow(smaller(DBL_MAX, strength * (2 - 2 * q)), 1 / (2 - q));
 }
 
-/* The closed forms give w / x from depth = threshold / |x|, which is below 1.
-   For q = 1/2 that is t^2, for the largest root of t^3 - t + c, which is Viete's. */
-TEMPLATE double half_share(double depth) {
-    const double y = depth * sqrt(depth / 2), c = y * (2 / sqrt(27));
-    return 1 - c / (2 / sqrt(3) * cos(acos(-y) / 3));
+/* For q = 1/2, w / x is t^2 for the largest root of t^3 - t + c, by Viete's formula. */
+TEMPLATE double shrink_half(double x, double threshold) {
+    const double depth = threshold / fabs(x), y = depth * sqrt(depth / 2);
+    return fabs(x) <= threshold ? 0 : x * (1 - y / (3 * cos_of_third(-y)));
 }
 
-/* For q = 2/3 it is t^3, for the largest root of t^4 - t + c, which is Ferrari's. */
-TEMPLATE double two_thirds_share(double depth) {
-    const double c = cbrt(depth / 2) * depth / 2;
-    const double cardano = cbrt(0.5 + sqrt(0.25 - 64. / 27 * c * c * c));
-    const double resolvent = cardano + 4. / 3 * c / cardano, root = sqrt(resolvent);
-    return 1 - 2 * c / (root + sqrt(2 / root - resolvent));
+/* For q = 2/3 it is t^3 for the largest root of t^4 - t + c, by Ferrari's. */
+TEMPLATE double shrink_two_thirds(double x, double threshold) {
+    const double depth = larger(1e-20, threshold / 2 / fabs(x));
+    const double scaled = depth * inverse_cube_root(depth), c = scaled * scaled;
+    const double cube = 0.5 + sqrt(0.25 - 64. / 27 * (depth * depth) * (depth * depth));
+    const double inverse = inverse_cube_root(cube);
+    const double resolvent = inverse * (cube * inverse + 4. / 3 * c), root = sqrt(resolvent);
+    return fabs(x) <= threshold ? 0 : x * (1 - 2 * c / (root + sqrt(2 / root - resolvent)));
 }
 
-/* For any other q it is e^t, for the largest root of e^t + e^(pull + (q - 1) t) - 1, where
-   e^pull = strength q |x|^(q - 2). That is convex in t, so from the upper bound `first_log_share`
-   Newton's method falls to the root and cannot pass it. */
-TEMPLATE double log_pull(double size, double strength, double q) {
+/* For any other q it is e^t for the largest root of e^t + e^(pull + (q - 1) t) - 1, where
+   e^pull = strength q |x|^(q - 2). That is convex in t, so from an upper bound Newton's method
+   falls to the root and cannot pass it. */
+typedef struct {
+    /* log(strength q) = twos log(2) + rest. `head` is q, short enough to multiply exactly. */
+    double q, head, twos, rest;
+} Power;
+
+TEMPLATE Power power_of(double strength, double q) {
+    /* From here on the map is a clip at 1, to rounding. */
+    q = smaller(1e20, q);
+    const Binade s = any_binade(strength), order = any_binade(q);
+    return (Power){q, (Word){.bits = (Word){q}.bits & ~0xffffffULL}.real, s.twos + order.twos,
+                   log_near_one(s.rest) + log_near_one(order.rest)};
+}
+
+TEMPLATE double log_pull(Power p, double size) {
     /* The large parts cancel exactly, so that the units of x cost no accuracy. */
-    const Logarithm x = split_log(size), s = split_log(strength);
-    const double head = (Word){.bits = (Word){q}.bits & ~0xffffffULL}.real;
-    const double twos = (x.twos * head + (s.twos - 2 * x.twos)) + x.twos * (q - head);
-    return twos * (LOG2_HIGH + LOG2_LOW) + ((q - 2) * x.rest + s.rest + log(q));
+    const Binade x = any_binade(size);
+    const double twos = (x.twos * p.head + (p.twos - 2 * x.twos)) + x.twos * (p.q - p.head);
+    return twos * (LOG2_HIGH + LOG2_LOW) + ((p.q - 2) * log_near_one(x.rest) + p.rest);
 }
 
-TEMPLATE double first_log_share(double pull, double q) {
-    return q > 1 ? smaller(0, -pull / (q - 1)) : 0;
+/* Where the first of the two terms to do so reaches 1. */
+TEMPLATE double first_log_share(Power p, double pull) {
+    return smaller(0, pull * (p.q > 1 ? 1 / (1 - p.q) : 0));
 }
 
-TEMPLATE double log_share_fall(double t, double pull, double q) {
-    const double kept = exp(t), lost = exp(pull + (q - 1) * t);
-    const double excess = (lost - 1) + kept, slope = kept + (q - 1) * lost;
+TEMPLATE double log_share_fall(Power p, double pull, double t) {
+    const double kept = e_to(t), lost = e_to(smaller(0, pull + (p.q - 1) * t));
+    const double excess = (lost - 1) + kept, slope = kept + (p.q - 1) * lost;
     return (excess > DBL_EPSILON) & (slope > 0) ? excess / slope : 0;
 }
 
 /* The error that a fall leaves is about its square. */
-TEMPLATE int is_last_fall(double fall, double q) { return !(fall * larger(1, q - 1) > 1e-8); }
+TEMPLATE int falls_further(Power p, double fall) { return fall * larger(1, p.q - 1) > 1e-8; }
 
 /* Five are usual. Within rounding of q = 1, t may fall by only 1 a step until e^t is negligible. */
 enum { MOST_FALLS = 50 };
+
+/* x e^t, even where e^t alone would underflow. */
+TEMPLATE double share_of(double x, double t) {
+    const double root = e_to(t / 2);
+    return x * root * root;
+}
 
 /* For a normal x, at most 0.087 below log2(x). */
 TEMPLATE double rough_log2(double x) { return (int64_t)(Word){x}.bits * 0x1p-52 - 1023; }
@@ -123,18 +156,16 @@ static inline double shrink_power(double x, double strength, double q) {
         const double base = strength * (2 - 2 * q), reach = size * ((2 - 2 * q) / (2 - q));
         if (base >= DBL_MIN && (2 - q) * (rough_log2(reach) + 0.09) < rough_log2(base)) return 0;
         const double threshold = power_threshold(strength, q);
+        if (q == 0.5) return shrink_half(x, threshold);
+        if (q == 2. / 3) return shrink_two_thirds(x, threshold);
         if (size <= threshold) return 0;
-        if (q == 0.5) return x * half_share(threshold / size);
-        if (q == 2. / 3) return x * two_thirds_share(threshold / size);
     }
-    const double pull = log_pull(size, strength, q);
-    double t = first_log_share(pull, q);
-    for (int k = 0; k < MOST_FALLS; k++) {
-        const double fall = log_share_fall(t, pull, q);
-        t -= fall;
-        if (is_last_fall(fall, q)) break;
-    }
-    return x * exp(t);
+    const Power power = power_of(strength, q);
+    const double pull = log_pull(power, size);
+    double t = first_log_share(power, pull), fall = 1;
+    for (int k = 0; k < MOST_FALLS && falls_further(power, fall); k++)
+        t -= fall = log_share_fall(power, pull, t);
+    return share_of(x, t);
 }
 
 #endif
