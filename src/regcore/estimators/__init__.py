@@ -10,6 +10,7 @@ from regcore.estimators._logistic_cv import LogisticRegressionCV
 from regcore.estimators._paths import enet_path, lasso_path
 from regcore.estimators._regularized import RegularizedClassifier, RegularizedRegressor
 from regcore.estimators._ridge import Ridge, RidgeCV
+from regcore.estimators._soft_impute import SoftImpute
 from regcore.estimators._svc import LinearSVC
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "RegularizedRegressor",
     "Ridge",
     "RidgeCV",
+    "SoftImpute",
     "TweedieRegressor",
     "enet_path",
     "lasso_path",
