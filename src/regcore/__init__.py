@@ -8,7 +8,7 @@ from regcore._config import __version__, show_config
 from regcore._results import Fit, Path
 from regcore._shrinkage import james_stein
 from regcore.selection import CrossValidation, cross_validate
-from regcore.solvers import path, solve
+from regcore.solvers import basis_pursuit, path, solve
 
 if TYPE_CHECKING:
     from regcore.estimators import (
@@ -55,6 +55,7 @@ __all__ = [
     "SoftImpute",
     "TweedieRegressor",
     "__version__",
+    "basis_pursuit",
     "cross_validate",
     "diagnostics",
     "enet_path",

@@ -10,12 +10,12 @@ _QUIET_SECONDS = 2.0
 
 
 class Progress:
-    """Shows a team's count of solves.
+    """Shows a team's count of solves, out of `total` if that is known.
 
     `show` is True, False, or None for a bar on a terminal once work is long.
     """
 
-    def __init__(self, show: bool | None, total: int, team: Team) -> None:
+    def __init__(self, show: bool | None, total: int | None, team: Team) -> None:
         self._show, self._total, self._team = show, total, team
         self._start, self._thread = time.monotonic(), threading.get_ident()
         self._bar: Any = None
@@ -28,7 +28,7 @@ class Progress:
     def _draw(self) -> None:
         if threading.get_ident() != self._thread:
             return
-        done = min(self._team.n_solved, self._total)
+        done = min(self._team.n_solved, self._total or self._team.n_solved)
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
         elif self._show or time.monotonic() > self._start + _QUIET_SECONDS:

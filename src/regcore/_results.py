@@ -76,6 +76,10 @@ class Fit(Result):
         classes: The labels of a classifier; None for regression.
         loss: The loss that was fitted.
         levels: If X had categorical columns: each column's name, and its levels or None.
+        radius: The limit on the norm, if the fit had one. `objective` is then the loss alone,
+            `alpha` is the Lagrange multiplier, and `n_iter` counts penalised solves.
+        sigma: The limit on the residual, for `basis_pursuit`, whose `objective` is the norm.
+        norm: That of the coefficients, if the fit had either limit.
     """
 
     coef: Floats
@@ -90,6 +94,9 @@ class Fit(Result):
     classes: NDArray[Any] | None = None
     loss: Loss = _SQUARED
     levels: Levels = None
+    radius: float | None = None
+    sigma: float | None = None
+    norm: float | None = None
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The linear predictor, X @ coef + intercept + offset."""
@@ -109,6 +116,10 @@ class Fit(Result):
             f"  objective {self.objective:.8g}, gap {self.gap:.2g}, "
             + ("converged" if self.converged else "NOT converged"),
         ]
+        if self.radius is not None:
+            lines.append(f"  norm {self.norm:.8g}, within radius {self.radius:.8g}")
+        if self.sigma is not None:
+            lines.append(f"  the least norm with a residual within sigma {self.sigma:.8g}")
         shown = np.argsort(-size, kind="stable")[: min(n_chosen, _MOST_FEATURES_SHOWN)]
         rows = [("intercept", self.intercept)] + [
             (self.feature_names[j] if self.feature_names else f"x{j}", self.coef[..., j])
@@ -161,9 +172,11 @@ class Path(Result):
     classes: NDArray[Any] | None = None
     loss: Loss = _SQUARED
     levels: Levels = None
+    # As `_df`; None if the release that stored the path had no norms.
+    _norms: Floats | Callable[[], Floats] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_df": self.df}
+        return super().__getstate__() | {"_df": self.df, "_norms": self.norms}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1 stored none of these, nor enough to work them out.
@@ -190,9 +203,21 @@ class Path(Result):
     @property
     def df(self) -> Floats:
         """The effective degrees of freedom, shaped like `losses`, without the intercepts."""
-        df = self._df
-        df = vars(self)["_df"] = read_only(df() if callable(df) else df)
-        return np.asarray(df)
+        return self._worked_out("_df")
+
+    @property
+    def norms(self) -> Floats:
+        """At each alpha, the `radius` that gives the same fit: the norm that the penalty measures.
+
+        For a penalty that is no power of a norm, it is the penalty's term in the objective over
+        alpha.
+        """
+        return np.full(len(self), np.nan) if self._norms is None else self._worked_out("_norms")
+
+    def _worked_out(self, name: str) -> Floats:
+        value = vars(self)[name]
+        value = vars(self)[name] = read_only(value() if callable(value) else value)
+        return np.asarray(value)
 
     def criterion(
         self,

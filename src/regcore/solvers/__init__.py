@@ -1,5 +1,5 @@
 """The functions that fit."""
 
-from regcore.solvers._api import path, solve
+from regcore.solvers._api import basis_pursuit, path, solve
 
-__all__ = ["path", "solve"]
+__all__ = ["basis_pursuit", "path", "solve"]

@@ -1,5 +1,6 @@
-"""`solve` and `path`."""
+"""`solve`, `path` and `basis_pursuit`."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,16 @@ from regcore._results import Fit, Path
 from regcore._validation import Bounds, check_count, check_finite, check_number
 from regcore.losses import Loss
 from regcore.penalties import Penalty
-from regcore.solvers._drive import EarlyStop, Grid, assemble_path, solve_problem
+from regcore.solvers._drive import (
+    EarlyStop,
+    Grid,
+    as_fit,
+    assemble_path,
+    solve_in_ball,
+    solve_problem,
+)
 from regcore.solvers._problem import Problem
+from regcore.solvers._pursuit import pursue
 from regcore.solvers._relax import blend, check_relax, refit
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import warn_if_short
@@ -22,8 +31,9 @@ from regcore.solvers._start import start_run
 def solve(
     X: Any,
     y: ArrayLike,
-    alpha: float = 1.0,
+    alpha: float | None = None,
     *,
+    radius: float | None = None,
     loss: str | Loss = "squared",
     penalty: str | Penalty = "l1",
     sample_weight: ArrayLike | None = None,
@@ -47,10 +57,16 @@ def solve(
     and stops when the duality gap, an upper bound on the distance to that minimum, is at most
     `tol` times the objective. A fit that stops short warns and says why.
 
+    Given a `radius` in place of alpha, it minimises the loss alone subject to norm(w) <= radius.
+    The fit's `alpha` is then the one that gives the same coefficients, or 0 if the ball is slack.
+
     Args:
         X: An array, a SciPy sparse matrix, or a pandas or polars frame. It is never changed.
         y: The target, or one column per target; or for a classifier, any labels.
-        alpha: The penalty's strength. With squared loss, 0 gives the fit of least norm.
+        alpha: The penalty's strength; by default 1. With squared loss, 0 gives the fit of least
+            norm.
+        radius: The most that the penalty's norm may be, over all targets together. For "l2" that
+            is the norm itself, not its square.
         loss: "squared", "logistic", "multinomial", "poisson", "gamma", "hinge", "squared_hinge",
             or an object from `regcore.losses`.
         penalty: "l1", "l2", or an object from `regcore.penalties`.
@@ -67,6 +83,8 @@ def solve(
         progress: Whether to show a bar. By default, only on a terminal and after two seconds.
         init: Coefficients, or a `Fit`, to start from.
     """
+    if alpha is not None and radius is not None:
+        raise ValueError("give alpha or radius, not both: each determines the other")
     problem = Problem(
         X,
         y,
@@ -83,7 +101,53 @@ def solve(
         n_threads=n_threads,
         progress=progress,
     )
-    return solve_problem(problem, check_number("alpha", alpha), init)
+    if radius is None:
+        return solve_problem(problem, 1.0 if alpha is None else check_number("alpha", alpha), init)
+    is_endless = isinstance(radius, Real) and radius == np.inf
+    return solve_in_ball(problem, np.inf if is_endless else check_number("radius", radius), init)
+
+
+def basis_pursuit(
+    X: Any,
+    y: ArrayLike,
+    sigma: float = 0.0,
+    *,
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Minimise |w|_1 subject to |y - Xw|_2 <= sigma, with no intercept.
+
+    The fit's `objective` is |w|_1, and its `gap` comes from a feasible point of the dual. Its
+    `alpha` is that of the lasso with the same coefficients, and is 0 when sigma is.
+
+    Args:
+        y: A vector.
+        sigma: The most that the residual's length may be. It is not divided by the number of rows.
+            With 0, the equations hold to rounding.
+
+    The other arguments are those of `solve`.
+
+    Raises:
+        ValueError: If no coefficients come within sigma of y.
+    """
+    sigma = check_number("sigma", sigma)
+    problem = Problem(
+        X,
+        y,
+        fit_intercept=False,
+        tol=tol,
+        max_iter=max_iter,
+        n_threads=n_threads,
+        progress=progress,
+    )
+    if problem.output_shape:
+        raise ValueError(f"y must be a vector, not shape {problem.y.shape}")
+    with problem.threads as team, Progress(progress, None, team):
+        point, solutions = pursue(problem, sigma, team)
+    warn_if_short(problem, np.array(point.alpha), solutions.records, "basis pursuit", depth=3)
+    return as_fit(problem, solutions, float(point.alpha), sigma=sigma, norm=point.norm)
 
 
 def path(

@@ -1,25 +1,30 @@
 """From a validated problem to its solutions: at one alpha, or along a grid."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from regcore import _validation as check
+from regcore._ledger import Status
 from regcore._matrix import check_memory
 from regcore._progress import Progress
 from regcore._results import Fit, Path, lowest
 from regcore._validation import Floats
+from regcore.solvers._ball import Ball
 from regcore.solvers._degrees import degrees_of_freedom
+from regcore.solvers._norms import Gauge
 from regcore.solvers._problem import Problem
 from regcore.solvers._relax import blend
 from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
-from regcore.solvers._solutions import METHODS, Solutions, by_group, warn_if_short
+from regcore.solvers._solutions import METHODS, Solutions, by_group, warn_if_short, warn_unconverged
 from regcore.solvers._start import start_run
 
 # What a path keeps for each point, beside its nonzeros.
 _BYTES_PER_POINT = 600
+_VANISHED_LOSS = 1e-10
 
 
 def solve_targets(problem: Problem, alphas: Floats, init: Any = None, depth: int = 4) -> Solutions:
@@ -32,7 +37,30 @@ def solve_targets(problem: Problem, alphas: Floats, init: Any = None, depth: int
 
 
 def solve_problem(problem: Problem, alpha: float, init: Any = None) -> Fit:
-    solutions = solve_targets(problem, np.array([[alpha]]), init, depth=5)
+    return as_fit(problem, solve_targets(problem, np.array([[alpha]]), init, depth=5), alpha)
+
+
+def solve_in_ball(problem: Problem, radius: float, init: Any = None) -> Fit:
+    if problem.penalty._ball() is None:
+        raise ValueError(
+            f"radius needs a penalty that is a norm or a power of one, and {problem.penalty} is "
+            "not: give alpha instead"
+        )
+    inits = as_inits("init", init, problem)
+    with problem.threads as team, Progress(problem.progress, None, team):
+        ball = Ball(start_run(problem, team), radius)
+        point, status = ball.find(inits, getattr(init, "alpha", 0.0))
+    solutions, alpha = ball.as_solutions(point, status), float(point.alpha)
+    what = f"the fit of radius {radius:.4g}"
+    if status == Status.STALLED and problem.classes is not None and point.loss < _VANISHED_LOSS:
+        reason = f"the classes are separable, and the loss vanishes at a norm of {point.norm:.4g}"
+        warn_unconverged(f"{what} did not converge: {reason}", depth=3)
+    else:
+        warn_if_short(problem, np.array(alpha), solutions.records, what)
+    return as_fit(problem, solutions.absolute(problem), alpha, radius=radius, norm=point.norm)
+
+
+def as_fit(problem: Problem, solutions: Solutions, alpha: float, **constraint: Any) -> Fit:
     coef, records = solutions.dense(), solutions.records[0].tolist()
     intercepts, objectives, _, gaps, _, statuses, n_iters, methods = zip(*records, strict=True)
     return Fit(
@@ -48,6 +76,7 @@ def solve_problem(problem: Problem, alpha: float, init: Any = None) -> Fit:
         classes=problem.classes,
         loss=problem.loss,
         levels=problem.levels,
+        **constraint,
     )
 
 
@@ -171,6 +200,7 @@ def assemble_path(
         _values=values,
         _features=features,
         _starts=starts,
+        _norms=partial(Gauge(run).along, alphas, solutions),
         classes=problem.classes,
         loss=problem.loss,
         levels=problem.levels,

@@ -1,0 +1,554 @@
+"""`solve(radius=...)`, `Path.norms` and `basis_pursuit`, against cvxpy and linear programming."""
+
+import pickle
+import warnings
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+from sklearn.exceptions import ConvergenceWarning
+
+import regcore as rc
+from regcore.penalties import L1L2, L2
+from regcore.solvers._problem import Problem
+from tests import glms
+from tests.problems import each_shape, each_storage, keywords, regression, sparse_regression
+
+KEYWORDS = "sample_weight", "offset", "penalty_factor", "bounds", "fit_intercept", "standardize"
+each_norm = pytest.mark.parametrize("penalty", ["l1", "l2"])
+
+
+def least_loss(name, X, y, norm, radius, **options):
+    """cvxpy's minimum. `norm` takes scaled coefficients, by (feature, output), and the factors."""
+    weights, offset, factors, scales = glms._settings(X, **options)
+    n_outputs = 3 if name == "multinomial" else y.size // len(y)
+    w, b = cp.Variable((X.shape[1], n_outputs)), cp.Variable((1, n_outputs))
+    eta = X @ w + options.get("fit_intercept", True) * np.ones((len(X), 1)) @ b + offset
+    lower, upper = (np.zeros(len(factors)) + s for s in options.get("bounds", (-np.inf, np.inf)))
+    lower, upper = (np.where(factors < np.inf, side, 0) for side in (lower, upper))
+    limits = [
+        norm(cp.multiply(scales[:, None], w), np.where(factors < np.inf, factors, 0)) <= radius
+    ]
+    limits += [w[j] >= lower[j] for j in np.flatnonzero(lower > -np.inf)]
+    limits += [w[j] <= upper[j] for j in np.flatnonzero(upper < np.inf)]
+    rows = weights > 0
+    if y.ndim == 1:
+        total = weights[rows] @ glms._convex_losses(name, y[rows], eta[rows])
+    else:
+        total = cp.sum(weights @ (y - eta) ** 2) / 2
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        settings = {"canon_backend": "SCIPY", "max_step_fraction": 0.9}
+        cp.Problem(cp.Minimize(total), limits).solve("CLARABEL", **settings)
+    return loss_of(
+        name, X, y, w.value.T, options.get("fit_intercept", True) * b.value[0], **options
+    )
+
+
+def loss_of(name, X, y, coef, intercept, penalty_factor=None, **options):
+    if y.ndim == 2:
+        cases = zip(y.T, coef, intercept, strict=True)
+        return sum(loss_of(name, X, *case, **options) for case in cases)
+    return glms.objective(name, X, y, coef, intercept, 0.0, **options)
+
+
+NORMS = {
+    "l1": lambda w, factors: cp.sum(factors @ cp.abs(w)),
+    "l2": lambda w, factors: cp.norm(cp.multiply(np.sqrt(factors)[:, None], w), "fro"),
+}
+
+
+def norm_of(norm, X, coef, **options):
+    _, _, factors, scales = glms._settings(X, **options)
+    return norm((np.atleast_2d(coef) * scales).T, np.where(factors < np.inf, factors, 0)).value
+
+
+def check_ball(name, X, y, penalty, norm, radius, store=np.asarray, atol=1e-8, **options):
+    settings = {"loss": glms.LOSSES[name], "penalty": penalty, **options}
+    fit = rc.solve(store(X), y, radius=radius, **settings)
+    assert fit.converged
+    assert fit.radius == radius
+    assert fit.norm == pytest.approx(norm_of(norm, X, fit.coef, **options), rel=1e-12)
+    assert radius * (1 - 1e-6) <= norm_of(norm, X, fit.coef, **options) <= radius
+    lower, upper = options.get("bounds", (-np.inf, np.inf))
+    assert np.all((lower <= fit.coef) & (fit.coef <= upper))
+    assert fit.objective == pytest.approx(
+        loss_of(name, X, y, fit.coef, fit.intercept, **options), rel=1e-9
+    )
+    assert 0 <= fit.gap <= 1e-6 * fit.objective
+    assert fit.objective == pytest.approx(least_loss(name, X, y, norm, radius, **options), rel=2e-6)
+    twin = rc.solve(X, y, fit.alpha, **settings)
+    difference = fit.coef - twin.coef
+    # A free feature may add the same to every class.
+    difference -= difference.mean(axis=0) if name == "multinomial" else 0
+    np.testing.assert_allclose(difference, 0, atol=atol)
+    return fit
+
+
+# ---- Balls
+
+
+@each_storage
+@each_shape
+@each_norm
+@pytest.mark.parametrize("names", [(), KEYWORDS], ids=["plain", "every keyword"])
+def test_least_squares_in_a_ball(store, shape, penalty, names):
+    X, y = regression(*shape, density=0.7)
+    check_ball("squared", X, y, penalty, NORMS[penalty], 0.6, store, **keywords(names, *shape))
+
+
+@each_norm
+@pytest.mark.parametrize("keyword", KEYWORDS)
+def test_each_keyword_alone(penalty, keyword):
+    X, y = regression(40, 12, seed=1)
+    check_ball("squared", X, y, penalty, NORMS[penalty], 0.8, **keywords([keyword], 40, 12))
+
+
+@glms.each_loss
+@pytest.mark.parametrize(("penalty", "shape"), [("l1", (60, 8)), ("l2", (60, 8)), ("l2", (20, 50))])
+def test_every_loss_in_a_ball(name, penalty, shape):
+    X, y = glms.problem(name, *shape)
+    is_plain = name == "hinge" or shape[0] < shape[1]
+    options = keywords(["sample_weight", "standardize"] if is_plain else KEYWORDS, *shape)
+    options |= {"bounds": (-0.05, 1)} if "bounds" in options else {}
+    penalty, atol = ("l2", 1e-6) if name == "hinge" else (penalty, 1e-7)
+    check_ball(name, X, y, penalty, NORMS[penalty], 0.1, atol=atol, **options)
+
+
+@each_norm
+@each_shape
+def test_targets_share_one_ball(penalty, shape):
+    X, y = regression(*shape)
+    Y = np.column_stack([y, 3 * X[:, 0], np.sin(y)])
+    fit = check_ball("squared", X, Y, penalty, NORMS[penalty], 1.0)
+    assert fit.coef.shape == (3, shape[1])
+
+
+@pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (-0.4, 0.5)])
+@pytest.mark.parametrize("radius", [0.0, 0.5])
+def test_a_ball_around_a_centre_in_the_norm_of_a_matrix(bounds, radius):
+    X, y = regression(40, 8)
+    centre, D = np.linspace(-0.3, 0.3, 8), np.diff(np.eye(8), axis=0)
+    fit = rc.solve(X, y, radius=radius, penalty=L2(centre, D.T @ D), bounds=bounds)
+    assert fit.converged
+    assert np.linalg.norm(D @ (fit.coef - centre)) == pytest.approx(radius, abs=1e-12)
+    least = least_loss(
+        "squared", X, y, lambda w, _: cp.norm(D @ (w[:, 0] - centre)), radius, bounds=bounds
+    )
+    assert fit.objective == pytest.approx(least, rel=1e-6)
+
+
+def test_an_orthogonal_design_projects_on_the_ball():
+    X, y = 2 * np.eye(4), 2 * np.array([3.0, -2, 0.5, 0])
+    lasso = rc.solve(X, y, radius=3, fit_intercept=False)
+    np.testing.assert_allclose([*lasso.coef, lasso.alpha], [2, -1, 0, 0, 1], atol=1e-13)
+    ridge = rc.solve(X, y, radius=np.linalg.norm(y) / 8, penalty="l2", fit_intercept=False)
+    np.testing.assert_allclose([*ridge.coef, ridge.alpha], [*y / 8, 3], rtol=1e-12)
+
+
+@each_norm
+@pytest.mark.parametrize("name", ["squared", "logistic", "poisson", "multinomial"])
+@pytest.mark.parametrize("room", [1 + 1e-4, 100, np.inf])
+def test_a_slack_ball_gives_the_unpenalised_fit(name, penalty, room):
+    X, y = glms.problem(name, 100, 4)
+    free = rc.solve(X, y, 0, loss=name, penalty=penalty)
+    radius = room * norm_of(NORMS[penalty], X, free.coef)
+    fit = rc.solve(X, y, radius=radius, loss=name, penalty=penalty)
+    assert fit.converged
+    assert fit.alpha == 0
+    np.testing.assert_allclose(fit.coef, free.coef, atol=1e-9)
+
+
+@each_storage
+def test_wide_data_can_be_interpolated_inside_the_ball(store):
+    X, y = regression(20, 80)
+    least = least_l1_norm(X, y)
+    radius = (least + np.abs(np.linalg.pinv(X) @ y).sum()) / 2
+    fit = rc.solve(store(X), y, radius=radius, fit_intercept=False)
+    assert fit.converged
+    assert fit.alpha == 0
+    assert np.abs(fit.coef).sum() <= radius
+    np.testing.assert_allclose(X @ fit.coef, y, atol=1e-10)
+    tight = rc.solve(store(X), y, radius=0.999 * least, fit_intercept=False)
+    assert tight.converged
+    assert tight.alpha > 0
+
+
+def test_equal_columns_in_a_ball_that_only_some_least_squares_fits_are_in():
+    X, y = regression(40, 4)
+    X = np.column_stack([X, 2 * X])
+    free = rc.solve(X[:, 4:], y, 0)
+    fit = rc.solve(X, y, radius=1.01 * np.abs(free.coef).sum())
+    assert fit.converged
+    assert fit.alpha == 0
+    np.testing.assert_allclose(fit.coef, np.r_[0, 0, 0, 0, free.coef], atol=1e-9)
+
+
+@glms.each_loss
+@each_norm
+def test_a_radius_of_zero_gives_the_null_model(name, penalty):
+    X, y = glms.problem(name, 40, 6)
+    penalty = "l2" if name == "hinge" else penalty
+    fit = rc.solve(X, y, radius=0, loss=glms.LOSSES[name], penalty=penalty)
+    assert fit.converged
+    assert not fit.coef.any()
+    assert fit.objective == pytest.approx(glms.least_objective(name, 0 * X, y, 1.0), rel=1e-6)
+    top = rc.path(X, y, 1, loss=glms.LOSSES[name], penalty=penalty).alphas[0]
+    assert fit.alpha == (top if penalty == "l1" else np.inf)
+
+
+@each_norm
+def test_free_features_are_outside_the_ball(penalty):
+    X, y = regression(40, 6)
+    fit = rc.solve(X, y, radius=0, penalty=penalty, penalty_factor=[0, 0, 1, 1, 2, np.inf])
+    np.testing.assert_allclose(fit.coef, [*rc.solve(X[:, :2], y, 0).coef, 0, 0, 0, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("radius", [50, np.inf])
+def test_a_hinge_reaches_zero_inside_a_large_ball(name, radius):
+    X, y = np.array([[-2.0, 1], [-1, 0], [1, 1], [3, -1]]), [0, 0, 1, 1]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*no unique optimum")
+        fit = rc.solve(X, y, radius=radius, loss=name, penalty="l2")
+    assert fit.alpha == 0
+    assert fit.objective < 1e-12
+
+
+@each_norm
+def test_separable_classes_always_reach_the_boundary(penalty):
+    X, y = np.array([[-2.0], [-1], [1], [2]]), [0, 0, 1, 1]
+    fit = rc.solve(X, y, radius=30, loss="logistic", penalty=penalty)
+    assert fit.converged
+    assert fit.coef[0] == pytest.approx(30)
+    assert fit.objective == pytest.approx(np.log1p(np.exp([-30.0, -60])).mean(), rel=1e-6, abs=0)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        fit = rc.solve(X, y, radius=1e6, loss="logistic", penalty=penalty)
+    assert fit.objective <= fit.gap < 1e-20
+
+
+@each_norm
+@pytest.mark.parametrize("size", [1e-9, 1e9])
+def test_the_radius_scales_with_y(penalty, size):
+    X, y = regression(30, 50)
+    fit, scaled = (rc.solve(X, c * y, radius=c * 0.5, penalty=penalty) for c in (1, size))
+    np.testing.assert_allclose(scaled.coef / size, fit.coef, atol=1e-10)
+
+
+@each_norm
+@pytest.mark.parametrize("radius", [1e-9, 1e-30])
+def test_a_tiny_ball_follows_the_gradient(penalty, radius):
+    X, y = regression(30, 10)
+    pull = X.T @ (y - y.mean())
+    if penalty == "l1":
+        pull *= np.abs(pull) == np.abs(pull).max()
+    fit = rc.solve(X, y, radius=radius, penalty=penalty)
+    np.testing.assert_allclose(fit.coef / radius, pull / np.linalg.norm(pull), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "penalty"), [(n, p) for n in ("squared", "logistic") for p in NORMS]
+)
+def test_the_gap_holds_on_large_sparse_data_with_a_small_loss(name, penalty):
+    X, y = sparse_regression(1200, 4000, 30)
+    y = y if name == "squared" else y > 0
+    settings = {"loss": name, "penalty": penalty}
+    alpha = rc.path(X, y, 1, **settings).alphas[0] * (0.03 if penalty == "l1" else 1e-5)
+    path = rc.path(X, y, [alpha], tol=1e-11, **settings)
+    fit = rc.solve(X, y, radius=path.norms[0], **settings)
+    assert fit.converged
+    assert fit.norm <= path.norms[0]
+    assert -1e-9 <= fit.objective - path.losses[0] <= fit.gap + 1e-9
+    assert fit.gap <= 1e-6 * fit.objective
+    assert fit.alpha == pytest.approx(alpha, rel=1e-3)
+
+
+@each_norm
+@pytest.mark.parametrize("name", ["squared", "poisson"])
+def test_the_search_reads_x_once_and_takes_few_solves(name, penalty, monkeypatch):
+    (X, y), designs, design = glms.problem(name, 300, 120), [], Problem.design
+    monkeypatch.setattr(Problem, "design", lambda *given: designs.append(1) or design(*given))
+    fit = rc.solve(X, y, radius=0.3, loss=name, penalty=penalty)
+    assert len(designs) == 1
+    assert fit.n_iter <= 10
+
+
+@each_norm
+def test_a_warm_start_saves_solves(penalty):
+    X, y = regression(40, 60)
+    cold = rc.solve(X, y, radius=1.0, penalty=penalty)
+    warm = rc.solve(X, y, radius=1.0, penalty=penalty, init=cold)
+    assert warm.n_iter < cold.n_iter
+    for fit in warm, rc.solve(X, y, radius=1.0, penalty=penalty, init=np.ones(60)):
+        np.testing.assert_allclose(fit.coef, cold.coef, atol=1e-10)
+
+
+@each_norm
+def test_a_search_cut_short_is_feasible_and_its_gap_holds(penalty):
+    X, y = regression(30, 80)
+    best = rc.solve(X, y, radius=1.0, penalty=penalty)
+    with pytest.warns(ConvergenceWarning, match="radius 1 .*max_iter=2") as caught:
+        fit = rc.solve(X, y, radius=1.0, penalty=penalty, max_iter=2)
+    assert caught[0].filename == __file__
+    assert not fit.converged
+    assert fit.norm <= 1
+    assert 0 < fit.objective - best.objective <= fit.gap
+
+
+def test_a_loss_with_no_dual_has_no_gap():
+    class Plain(rc.losses.Loss):
+        value, gradient = glms.LogCosh.value, glms.LogCosh.gradient
+        curvature = glms.LogCosh.curvature
+
+    X, y = regression(40, 6)
+    fit, certified = (rc.solve(X, y, radius=1, loss=loss) for loss in (Plain(), glms.LogCosh()))
+    assert fit.converged
+    assert np.isnan(fit.gap)
+    np.testing.assert_allclose(fit.coef, certified.coef, atol=1e-6)
+
+
+@each_norm
+def test_bounds_may_leave_one_point_in_the_ball(penalty):
+    X, y = regression(20, 4)
+    fit = rc.solve(X, y, radius=2, penalty=penalty, bounds=([2, -1, 0, 0], None))
+    assert fit.converged
+    assert fit.coef.tolist() == [2, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"alpha": 1.0, "radius": 1}, ValueError, "alpha or radius, not both"),
+        ({"radius": -1}, ValueError, "radius must be"),
+        ({"radius": np.nan}, ValueError, "radius must be"),
+        ({"radius": "1"}, TypeError, "radius must be a number"),
+        ({"radius": 1, "penalty": L1L2(0.5)}, ValueError, "norm .* L1L2"),
+        ({"radius": 1, "bounds": (0.5, 1)}, ValueError, "bounds force the norm to be at least 2"),
+        (
+            {"radius": 1, "bounds": (1, 2), "penalty": L2(matrix=np.eye(4))},
+            ValueError,
+            "bounds force the norm to be at least 2",
+        ),
+    ],
+)
+def test_a_bad_ball_is_refused(options, error, message):
+    with pytest.raises(error, match=message):
+        rc.solve(*regression(20, 4), **options)
+
+
+def test_a_constrained_fit_prints_and_pickles():
+    X, y = regression(20, 4)
+    fit = pickle.loads(pickle.dumps(rc.solve(X, y, radius=0.5)))
+    assert "within radius 0.5" in repr(fit)
+    assert rc.solve(X, y).alpha == 1
+    assert rc.solve(X, y).radius is None
+
+
+# ---- The norms along a path
+
+
+@each_norm
+@pytest.mark.parametrize("name", ["squared", "multinomial"])
+def test_a_paths_norms_are_the_radii_of_its_fits(name, penalty):
+    X, y = glms.problem(name, 50, 8)
+    options = {"loss": name, "penalty": penalty, **keywords(KEYWORDS, 50, 8)}
+    path = rc.path(X, y, 4, eps=0.01, **options)
+    expected = [norm_of(NORMS[penalty], X, coef, **options) for coef in path.coefs]
+    np.testing.assert_allclose(path.norms, expected, rtol=1e-12)
+    fit = rc.solve(X, y, radius=path.norms[-1], **options)
+    assert fit.alpha == pytest.approx(path.alphas[-1], rel=1e-6)
+
+
+def test_norms_with_a_centre_and_with_no_ball():
+    X, y = regression(30, 5)
+    path = rc.path(X, y, [1, 0.1], penalty=L2(center=1.0))
+    np.testing.assert_allclose(path.norms, np.linalg.norm(path.coefs - 1, axis=1))
+    path = rc.path(X, y, [1, 0.1, 0], penalty=L1L2(0.5))
+    np.testing.assert_allclose(path.norms, (np.abs(path.coefs) / 2 + path.coefs**2 / 4).sum(axis=1))
+
+
+def test_norms_outlive_the_inputs_and_a_pickle():
+    X, y = regression(30, 5)
+    factors = np.ones(5)
+    path = rc.path(X, y, 5, penalty_factor=factors)
+    X[:], factors[:] = 0, 7
+    stored = pickle.loads(pickle.dumps(path))
+    np.testing.assert_allclose(stored.norms, np.abs(path.coefs).sum(axis=1))
+    assert not stored.norms.flags.writeable
+
+
+def test_an_old_pickle_has_no_norms():
+    stored = pickle.loads((Path(__file__).parent / "pickles" / "0.3.0.pickle").read_bytes())
+    path = stored["path"]
+    assert np.isnan(path.norms).all()
+    assert path[0].radius is None
+
+
+# ---- Basis pursuit
+
+
+def least_l1_norm(X, y):
+    return optimize.linprog(np.ones(2 * X.shape[1]), A_eq=np.hstack([X, -X]), b_eq=y).fun
+
+
+def recovery(n, p, n_true, seed=0):
+    rng = np.random.default_rng(seed)
+    X, coef = rng.standard_normal((n, p)), np.zeros(p)
+    coef[rng.choice(p, n_true, replace=False)] = rng.standard_normal(n_true)
+    return X, X @ coef, coef
+
+
+def assert_solves(X, y, fit):
+    assert fit.converged
+    assert fit.alpha == 0
+    assert fit.intercept == 0
+    assert fit.objective == pytest.approx(np.abs(fit.coef).sum(), rel=1e-14)
+    assert np.linalg.norm(y - X @ fit.coef) <= 1e-14 * np.linalg.norm(abs(X) @ abs(fit.coef))
+
+
+def test_one_equation():
+    fit = rc.basis_pursuit([[1.5, 1.0]], [3.0])
+    assert fit.coef[0] == pytest.approx(2, rel=1e-15)
+    assert fit.coef[1] == 0
+
+
+@each_storage
+@pytest.mark.parametrize("shape", [(40, 120), (300, 900), (60, 30)])
+def test_a_sparse_signal_is_recovered_with_exact_zeros(store, shape):
+    X, y, coef = recovery(*shape, shape[0] // 6)
+    fit = rc.basis_pursuit(store(X), y)
+    assert_solves(X, y, fit)
+    np.testing.assert_allclose(fit.coef, coef, rtol=1e-10, atol=0)
+
+
+def awkward_system(kind, seed):
+    rng = np.random.default_rng(seed)
+    X, y = regression(20, 50, seed)
+    if kind == "equal columns":
+        X = np.column_stack([X, X[:, :30], -X[:, 10:], 0 * y])
+    if kind == "dependent rows":
+        mix = np.vstack([np.eye(20), rng.integers(-1, 2, (15, 20)), np.zeros(20)])
+        X, y = mix @ X, mix @ y
+    if kind == "ties":
+        X = rng.integers(0, 2, X.shape) * 1.0
+        y = X @ rng.integers(0, 2, 50)
+    if kind == "square":
+        X = X[:, :20]
+    return X, y
+
+
+@each_storage
+@pytest.mark.parametrize("kind", ["plain", "equal columns", "dependent rows", "ties", "square"])
+def test_basis_pursuit_agrees_with_linear_programming(store, kind):
+    for seed in range(3):
+        X, y = awkward_system(kind, seed)
+        fit, least = rc.basis_pursuit(store(X), y), least_l1_norm(X, y)
+        assert_solves(X, y, fit)
+        assert fit.objective == pytest.approx(least, rel=1e-9)
+        assert fit.gap <= 1e-9 * fit.objective
+
+
+@each_storage
+def test_badly_scaled_equations(store):
+    X, y = regression(20, 50)
+    gains = np.geomspace(1e-12, 1e12, 20)
+    fit = rc.basis_pursuit(store(X * gains[:, None]), y * gains)
+    assert_solves(X, y, fit)
+    assert fit.objective == pytest.approx(least_l1_norm(X, y), rel=1e-9)
+
+
+@each_storage
+@pytest.mark.parametrize("p", [24, 60])
+def test_badly_scaled_columns(store, p):
+    X, y = regression(20, p)
+    gains = np.geomspace(1e-6, 1e6, p)
+    fit = rc.basis_pursuit(store(X * gains), y)
+    assert_solves(X * gains, y, fit)
+    # The same program, with the scales in its costs.
+    costs = np.tile(1 / gains, 2) / fit.objective
+    least = optimize.linprog(costs, A_eq=np.hstack([X, -X]), b_eq=y).fun
+    assert least == pytest.approx(1, rel=1e-6)
+
+
+def test_entries_of_very_different_sizes_are_all_found():
+    X, _, coef = recovery(60, 150, 6)
+    coef[coef != 0] = np.geomspace(1, 1e-10, 6)
+    fit = rc.basis_pursuit(X, X @ coef)
+    np.testing.assert_allclose(fit.coef, coef, rtol=1e-4, atol=0)
+
+
+@each_storage
+@pytest.mark.parametrize("shape", [(25, 60), (150, 220)])
+@pytest.mark.parametrize("share", [0.9, 0.05, 1e-9])
+def test_basis_pursuit_within_sigma(store, shape, share):
+    X, y = regression(*shape)
+    sigma = share * np.linalg.norm(y)
+    fit = rc.basis_pursuit(store(X), y, sigma)
+    residual = y - X @ fit.coef
+    assert fit.converged
+    assert np.linalg.norm(residual) <= sigma
+    assert fit.gap <= 1e-6 * fit.objective
+    if share < 1e-6:
+        assert fit.objective == pytest.approx(rc.basis_pursuit(X, y).objective, rel=1e-6)
+        return
+    dual = residual / np.abs(X.T @ residual).max()
+    assert fit.objective == pytest.approx(y @ dual - sigma * np.linalg.norm(dual), rel=1e-5)
+    lasso = rc.solve(X, y, fit.alpha, fit_intercept=False)
+    np.testing.assert_allclose(fit.coef, lasso.coef, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["plain", "equal columns", "dependent rows", "ties"])
+def test_sigma_agrees_with_cvxpy(kind):
+    X, y = awkward_system(kind, 0)
+    w = cp.Variable(X.shape[1])
+    least = cp.Problem(cp.Minimize(cp.norm1(w)), [cp.norm(y - X @ w) <= 1]).solve("CLARABEL")
+    fit = rc.basis_pursuit(X, y, 1.0)
+    assert fit.objective == pytest.approx(least, rel=1e-7)
+    assert fit.gap < 1e-11 * fit.objective
+
+
+@pytest.mark.parametrize(("y", "sigma"), [([3, 4], 5), ([3, 4], 1e300), ([0, 0], 0)])
+def test_a_sigma_that_covers_y_gives_zero(y, sigma):
+    fit = rc.basis_pursuit([[1, 2, 0], [0, 1, 1]], y, sigma)
+    assert fit.converged
+    assert (fit.objective, fit.gap, *fit.coef) == (0, 0, 0, 0, 0)
+
+
+@each_storage
+def test_an_infeasible_system_gives_its_least_residual(store):
+    X, y = regression(30, 5)
+    least = np.linalg.norm(y - X @ np.linalg.lstsq(X, y)[0])
+    for sigma in 0, 0.9999 * least:
+        with pytest.raises(ValueError, match=f"infeasible.* {least:.6g}"):
+            rc.basis_pursuit(store(X), y, sigma)
+    assert rc.basis_pursuit(store(X), y, 1.0001 * least).converged
+    with pytest.raises(ValueError, match=r"infeasible.* 0\.707107"):
+        rc.basis_pursuit(store(np.ones((2, 3))), [1, 2])
+    with pytest.raises(ValueError, match=r"infeasible.* 5,"):
+        rc.basis_pursuit(store(np.zeros((2, 3))), [3, 4])
+
+
+def test_basis_pursuit_on_large_sparse_and_single_precision_data():
+    X, _ = sparse_regression(1500, 5000, 40)
+    coef = sparse.random_array((5000, 1), density=0.01, random_state=0).toarray()[:, 0]
+    X = X.astype(np.float32)
+    y = X @ coef
+    for each in X.tocsr(), X[:400, :].toarray():
+        assert_solves(each, y[: each.shape[0]], rc.basis_pursuit(each, y[: each.shape[0]]))
+    np.testing.assert_allclose(rc.basis_pursuit(X, y).coef, coef, rtol=1e-10, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "sigma", "message"),
+    [
+        ([[1.0]], [1.0], -1, "sigma must be"),
+        ([[1.0]], [[1.0, 2]], 0, "y must be a vector"),
+        ([[np.nan]], [1.0], 0, "X .*NaN"),
+        ([[1.0]], [np.inf], 0, "y contains infinity"),
+    ],
+)
+def test_bad_input_to_basis_pursuit(X, y, sigma, message):
+    with pytest.raises(ValueError, match=message):
+        rc.basis_pursuit(X, y, sigma)
