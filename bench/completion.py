@@ -23,6 +23,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import svds
+from threadpoolctl import threadpool_limits
 
 import regcore as rc
 from bench.workloads import MissingDataError
@@ -178,6 +179,8 @@ def main() -> None:
     for variable in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(variable, None)
 
+    # The referee's BLAS threads would otherwise spin on into the next timing.
+    threadpool_limits(1)
     version = _peer_version()
     print("| Workload | Rank | regcore | Error | softImpute | Error | Its setting | Ratio |")
     print("|---" * 8 + "|", flush=True)

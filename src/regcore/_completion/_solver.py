@@ -21,7 +21,7 @@ from regcore._validation import Floats
 _FEWEST_GUESSES, _FEWEST_PRODUCTS, _MOST_PRODUCTS = 16, 32, 512
 # The fall in the gradient that one descent aims for: while the rank grows, and at most.
 _ROUGH, _FINE = 0.2, 0.01
-_SHRINKAGE, _MOST_IDLE = 4, 20
+_SHRINKAGE, _MOST_IDLE = 4, 40
 # How many arrays the size of the factors are alive at once.
 _COPIES = 12
 
