@@ -195,7 +195,7 @@ def main() -> None:
             heat = Heat(X, fraction, Path(directory))
             seconds, error = heat.time_regcore()
             peer = heat.fastest_peer(arguments.limit, settings) if version else None
-        cells = [f"no pass in {arguments.limit:g} s" if version else "absent", "", "", ""]
+        cells = ["did not pass" if version else "absent", "", "", ""]
         if peer:
             setting = f"{peer.kind}, thresh {peer.thresh:.0e}, {peer.threads} thread(s)"
             ratio = f"{peer.seconds / seconds:.1f}x" if error <= _ACCURACY else "regcore failed"
