@@ -84,7 +84,7 @@ def _convex_losses(name, y, eta):
     """Up to a constant."""
     if name == "multinomial":
         return cp.log_sum_exp(eta, axis=1) - cp.sum(cp.multiply(np.eye(3)[y], eta), axis=1)
-    eta = eta[:, 0]
+    eta = eta[:, 0] if y.ndim == 1 else eta
     error, margin = y - eta, cp.multiply(2 * y - 1, eta)
     return {
         "squared": lambda: error**2 / 2,
@@ -112,25 +112,35 @@ def objective(name, X, y, coef, intercept, alpha, l1_ratio=1.0, **options):
     weights, offset, factors, scales = _settings(X, **options)
     coef, rows = np.atleast_2d(coef), weights > 0
     eta = (X @ coef.T + intercept + offset)[rows]
-    loss = weights[rows] @ row_losses(name, y[rows], eta if name == "multinomial" else eta[:, 0])
+    eta = eta if name == "multinomial" else eta.reshape(y[rows].shape)
+    loss = np.sum(weights[rows] @ row_losses(name, y[rows], eta))
+    if callable(l1_ratio):
+        sizes = cp.Constant((coef * scales).T)
+        return loss + l1_ratio(sizes, np.where(factors < np.inf, factors, 0), alpha).value
     sizes = abs(coef * scales)
     terms = (l1_ratio * sizes + (1 - l1_ratio) * sizes**2 / 2).sum(axis=0)
     return loss + alpha * terms[terms > 0] @ factors[terms > 0]
 
 
 def least_objective(name, X, y, alpha, l1_ratio=1.0, **options):
-    """That of cvxpy's solution, made feasible: so at least the true minimum."""
+    """That of cvxpy's solution, made feasible: so at least the true minimum.
+
+    In place of `l1_ratio` there may be a function of the coefficients, the factors and alpha.
+    """
     weights, offset, factors, scales = _settings(X, **options)
-    (n, p), count = X.shape, 3 if name == "multinomial" else 1
+    (n, p), count = X.shape, 3 if name == "multinomial" else y[0].size
     lower, upper = (np.zeros(p) + side for side in options.get("bounds", (-np.inf, np.inf)))
     lower, upper = (np.where(factors < np.inf, side, 0) for side in (lower, upper))
     w, b = cp.Variable((p, count)), cp.Variable((1, count))
     fit_intercept, rows = options.get("fit_intercept", True), weights > 0
     eta = (X @ w + fit_intercept * np.ones((n, 1)) @ b + offset)[rows]
     sizes = cp.multiply(scales[:, None], w)
-    terms = cp.sum(l1_ratio * cp.abs(sizes) + (1 - l1_ratio) * sizes**2 / 2, axis=1)
-    total = weights[rows] @ _convex_losses(name, y[rows], eta)
-    total += alpha * np.where(factors < np.inf, factors, 0) @ terms
+    total = cp.sum(weights[rows] @ _convex_losses(name, y[rows], eta))
+    if callable(l1_ratio):
+        total += l1_ratio(sizes, np.where(factors < np.inf, factors, 0), alpha)
+    else:
+        terms = cp.sum(l1_ratio * cp.abs(sizes) + (1 - l1_ratio) * sizes**2 / 2, axis=1)
+        total += alpha * np.where(factors < np.inf, factors, 0) @ terms
     limits = [w[j] >= lower[j] for j in np.flatnonzero(lower > -np.inf)]
     limits += [w[j] <= upper[j] for j in np.flatnonzero(upper < np.inf)]
     with warnings.catch_warnings():

@@ -1,14 +1,24 @@
 """Coordinate sweeps on the working set's least-squares problem: on its Gram, or on its columns."""
 
 cimport cython
-from libc.math cimport fabs, sqrt
-from libc.string cimport memset
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memcpy, memset
 
-from regcore._cost cimport stream_cost
+from regcore._blas cimport Tile, add_square
+from regcore._cost cimport blas_cost, gather_cost, stream_cost
 from regcore._isa cimport simd
+from regcore._local cimport add_view
 from regcore._memory cimport reserve
 from regcore._penalty cimport Piece
+from regcore._prox cimport clip
 
+cdef enum:
+    MOST_BLOCK_STEPS = 20
+    MOST_IMAGE_ENTRIES = 1 << 23
+
+# A proximal step descends if it meets less than twice the curvature that it assumed.
+cdef double OVERSHOOT = 1.6
 # The calls that a sweep makes for each coordinate, in nanoseconds.
 cdef double VISIT_COST = 10
 
@@ -21,48 +31,131 @@ cdef class Quadratic(Owner):
 
     cdef double sweep(self, Penalty penalty, bint pinned_only,
                       double least_move) except -1 nogil:
-        """Take a proximal gradient step on each block in turn, and return the distance moved.
+        """Minimise over each coordinate or block in turn, and return the distance moved.
 
-        The step size is 1 / the trace of the block's Gram, so a lone coordinate is minimised
-        exactly. With `pinned_only`, skip the coordinates that a Newton step can move. Steps
-        shorter than `least_move` are not taken.
+        With `pinned_only`, skip the coordinates that a Newton step can move. Steps shorter than
+        `least_move` are not taken. Neither applies to blocks.
         """
-        cdef int first = 0, width, k, slot
+        cdef int slot = 0, width = 1, n_visited = 0
         cdef double* w = self.held.w
-        cdef const double* norm = self.held.norm
-        cdef double* z
-        cdef double curvature, step, v = 0, moved = 0, descent = 0
+        cdef const int* features = self.held.features
+        cdef double curvature, inverse, step, v, z, moved = 0
         cdef Piece piece
-        while first < self.held.size:
-            width = penalty.block(self.held.features[first]).width
-            curvature = 0
-            for slot in range(first, first + width):
-                curvature += norm[slot] * norm[slot]
-            if curvature and not (
-                pinned_only and penalty.piece(self.held.features[first], w[first], &piece)
-            ):
-                z = self.block.data if <size_t>width <= self.block.capacity else reserve(
-                    self, &self.block, width)
-                for k in range(width):
-                    v = self.gradient_at(first + k)
-                    z[k] = w[first + k] + v / curvature
-                penalty.prox(self.held.features[first], z, 1 / curvature)
-                for slot in range(first, first + width):
-                    step = z[slot - first] - w[slot]
-                    if step and fabs(step) * norm[slot] >= least_move:
-                        if width > 1:
-                            v = self.gradient_at(slot)
-                        descent += step * (v - norm[slot] * norm[slot] * step / 2)
-                        moved += (norm[slot] * step) * (norm[slot] * step)
-                        w[slot] = z[slot - first]
-                        self.move(slot, step)
-            first += width
-            if first % 64 == 0:
+        while slot < self.held.size:
+            curvature = self.held.norm[slot] * self.held.norm[slot]
+            if penalty.has_blocks:
+                width = penalty.width(features[slot])
+            if width > 1:
+                moved += self.visit_block(penalty, slot, width)
+            elif curvature and not (pinned_only and penalty.piece(features[slot], w[slot], &piece)):
+                v, inverse = self.gradient_at(slot), penalty.step_share / curvature
+                z = w[slot] + v * inverse
+                penalty.prox(features + slot, &z, &inverse)
+                step = z - w[slot]
+                if step and fabs(step) * self.held.norm[slot] >= least_move:
+                    self.held.loss -= step * (v - curvature * step / 2)
+                    moved += curvature * step * step
+                    w[slot] = z
+                    self.move(slot, step)
+            slot, n_visited = slot + width, n_visited + 1
+            if n_visited % 64 == 0:
                 self.design.team.poll()
         self.end_sweep()
-        self.held.loss -= descent
         self.held.spread += sqrt(moved)
         return sqrt(moved)
+
+    cdef double visit_block(self, Penalty penalty, int first, int width) except -1 nogil:
+        """Take a proximal step as if the block's columns were orthogonal, and return its square.
+
+        A step that meets far more curvature than it assumed is followed by shorter ones, until
+        the objective has fallen.
+        """
+        cdef double* w = self.held.w + first
+        cdef const double* norm = self.held.norm + first
+        cdef const int* features = self.held.features + first
+        cdef double* v = reserve(self, &self.block, 4 * <size_t>width)
+        cdef double* z = v + width
+        cdef double* steps = z + width
+        cdef double* start = steps + width
+        cdef double caution = 1, moved = 0, rise = 0, assumed, pull, curvature
+        cdef int k, attempt
+        memcpy(start, w, width * sizeof(double))
+        self.block_gradient(first, width, v)
+        for attempt in range(MOST_BLOCK_STEPS):
+            for k in range(width):
+                steps[k] = 1 / (caution * norm[k] * norm[k] or 1)
+                z[k] = w[k] + v[k] * steps[k]
+            penalty.prox(features, z, steps)
+            assumed = pull = 0
+            for k in range(width):
+                steps[k], w[k] = z[k] - w[k], z[k]
+                assumed += (norm[k] * steps[k]) * (norm[k] * steps[k])
+                pull += v[k] * steps[k]
+            if not assumed:
+                break
+            self.move_block(first, width, steps, v)
+            curvature = pull
+            for k in range(width):
+                curvature -= v[k] * steps[k]
+            curvature = clip(curvature, 0, width * assumed)
+            self.held.loss -= pull - curvature / 2
+            rise, moved = rise - (pull - curvature / 2), moved + assumed
+            if curvature > OVERSHOOT * caution * assumed:
+                caution = curvature / assumed
+            elif not attempt or rise + penalty.value(width, features, w) <= (
+                1 + 1e-15
+            ) * penalty.value(width, features, start):
+                break
+        return moved
+
+    cdef void block_gradient(self, int first, int width, double* out) noexcept nogil:
+        cdef int k
+        for k in range(width):
+            out[k] = self.gradient_at(first + k)
+
+    cdef void move_block(self, int first, int width, const double* steps,
+                         double* v) noexcept nogil:
+        """`move` each slot of a block, and bring its own gradient `v` up to date."""
+        cdef int k
+        for k in range(width):
+            if steps[k]:
+                self.move(first + k, steps[k])
+        self.block_gradient(first, width, v)
+
+    cdef void take(self, const double* point, const double* step,
+                   const double* image) noexcept nogil:
+        """Move to `point` by the step last given to `product`, which is finer than w can record."""
+        cdef int size = self.held.size
+        self.held.loss -= simd.dot(size, step, self.held.v) - simd.dot(size, step, image) / 2
+        self.held.spread += self.held.length(step)
+        simd.axpy(size, -1, image, self.held.v)
+        memcpy(self.held.w, point, size * sizeof(double))
+        self.take_last_step()
+
+    cdef int try_step(self, Penalty penalty, double* point, double* step, double* image,
+                      int n_halvings) except -1 nogil:
+        """Take a step if it descends, or else the first of its halves that does.
+
+        Returns 2 for the whole step, 1 for a part, and 0 for none. The arrays are overwritten.
+        """
+        cdef int slot, count, size = self.held.size
+        cdef double before = penalty.value(size, self.held.features, self.held.w), gain
+        self.product(step, image)
+        cdef double pull = simd.dot(size, step, self.held.v), share = 1
+        cdef double curvature = simd.dot(size, step, image)
+        for count in range(1 + n_halvings):
+            gain = share * (pull - share * curvature / 2) + (
+                before - penalty.value(size, self.held.features, point))
+            if -8 * DBL_EPSILON * before <= gain < INFINITY:
+                if count:
+                    self.product(step, image)
+                self.take(point, step, image)
+                return 1 + (not count)
+            share /= 2
+            for slot in range(size):
+                step[slot] /= 2
+                point[slot] = self.held.w[slot] + step[slot]
+        return 0
 
     cdef int activate(self) except -1 nogil:
         """Catch up with the working set."""
@@ -74,7 +167,7 @@ cdef class Quadratic(Owner):
     cdef void move(self, int slot, double step) noexcept nogil:
         pass
 
-    cdef void end_sweep(self) noexcept nogil:
+    cdef int end_sweep(self) except -1 nogil:
         pass
 
     cdef int refresh(self) except -1 nogil:
@@ -96,6 +189,13 @@ cdef class Quadratic(Owner):
     cdef double sweep_cost(self) noexcept nogil:
         pass
 
+    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil:
+        """out[g * count + h] = ray g . Gram . ray h, for h >= g."""
+        pass
+
+    cdef double ray_gram_cost(self, int count) noexcept nogil:
+        pass
+
 
 cdef struct Product:
     const double* gram
@@ -105,25 +205,24 @@ cdef struct Product:
     double* out
 
 
-@cython.final
 cdef class GramQuadratic(Quadratic):
-    """Keeps the Gram, so that nothing costs time in proportion to the number of rows."""
+    """Keeps the Gram of `source`, so that nothing costs time in proportion to the number of rows."""
 
-    def __cinit__(self):
-        self.is_gram = True
+    def __cinit__(self, Design design):
+        self.is_gram, self.source = True, design
 
     cdef int activate(self) except -1 nogil:
-        cdef int size = self.held.size, first = self.size
+        cdef int size = self.source.held.size, first = self.size
         cdef size_t ld = self.ld
         cdef double* old = self.gram
         if size == first:
             return 0
         if size > self.ld:
-            self.ld = gram_capacity(size, self.design.n_features)
+            self.ld = gram_capacity(size, self.source.n_features)
             self.gram = self.doubles(<size_t>self.ld * self.ld)
             self.design.team.copy(first, first, old, ld, self.gram, self.ld)
             self.release(old)
-        self.design.symmetric_gram(first, self.gram, self.ld)
+        self.source.symmetric_gram(first, self.gram, self.ld)
         self.size = size
         return 0
 
@@ -150,9 +249,13 @@ cdef class GramQuadratic(Quadratic):
         self.waiting_steps[self.n_waiting] = -step
         self.n_waiting += 1
         if self.n_waiting == 4:
-            self.end_sweep()
+            self.catch_up()
 
-    cdef void end_sweep(self) noexcept nogil:
+    cdef int end_sweep(self) except -1 nogil:
+        self.catch_up()
+        return 0
+
+    cdef void catch_up(self) noexcept nogil:
         simd.add_vectors(self.size, self.n_waiting, self.waiting_rows, self.waiting_steps,
                          self.held.v)
         self.n_waiting = 0
@@ -172,6 +275,21 @@ cdef class GramQuadratic(Quadratic):
     cdef double sweep_cost(self) noexcept nogil:
         return self.held.size * VISIT_COST + stream_cost(
             <double>self.held.size * self.held.support_size())
+
+    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil:
+        cdef int g, h, entry
+        cdef double* image = reserve(self, &self.block, self.size)
+        for g in range(rays.count):
+            memset(image, 0, self.size * sizeof(double))
+            for entry in range(rays.starts[g], rays.starts[g + 1]):
+                simd.axpy(self.size, rays.values[entry],
+                          self.gram + <size_t>rays.slots[entry] * self.ld, image)
+            for h in range(g, rays.count):
+                out[<size_t>g * rays.count + h] = along(rays, h, image)
+        return 0
+
+    cdef double ray_gram_cost(self, int count) noexcept nogil:
+        return self.sweep_cost() + gather_cost(<double>count * self.size)
 
 
 cdef void product_task(void* context, int start, int stop, int worker) noexcept nogil:
@@ -197,9 +315,18 @@ cdef class ColumnQuadratic(Quadratic):
     cdef void move(self, int slot, double step) noexcept nogil:
         self.columns.column_move(slot, step)
 
-    cdef void end_sweep(self) noexcept nogil:
+    cdef void block_gradient(self, int first, int width, double* out) noexcept nogil:
+        self.columns.block_gradient(first, width, out)
+
+    cdef void move_block(self, int first, int width, const double* steps,
+                         double* v) noexcept nogil:
+        self.columns.block_move(first, width, steps)
+        self.columns.block_gradient(first, width, v)
+
+    cdef int end_sweep(self) except -1 nogil:
         self.columns.end_moves()
         self.stale = True
+        return 0
 
     cdef int refresh(self) except -1 nogil:
         if self.stale:
@@ -215,3 +342,28 @@ cdef class ColumnQuadratic(Quadratic):
 
     cdef double sweep_cost(self) noexcept nogil:
         return self.held.size * VISIT_COST + 2 * self.columns.pass_cost()
+
+    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil:
+        cdef int i, g, entry, n = self.design.n_rows
+        cdef const double* roots = self.columns.gram_roots
+        cdef double* images = reserve(self, &self.images, <size_t>n * rays.count)
+        cdef double* image
+        cdef double total = simd.dot(n, roots, roots) if self.design.centred else 0, mean
+        for g in range(rays.count):
+            image = <double*>memset(images + <size_t>g * n, 0, n * sizeof(double))
+            for entry in range(rays.starts[g], rays.starts[g + 1]):
+                add_view(self.columns.view(rays.slots[entry]), rays.values[entry], image)
+            for i in range(n):
+                image[i] *= roots[i]
+            if total:
+                mean = simd.dot(n, roots, image) / total
+                simd.axpy(n, -mean, roots, image)
+        memset(out, 0, <size_t>rays.count * rays.count * sizeof(double))
+        add_square("L", 1, Tile(images, n, n, rays.count, False), out, rays.count)
+        return self.design.team.poll()
+
+    cdef double ray_gram_cost(self, int count) noexcept nogil:
+        cdef double entries = <double>self.design.n_rows * count
+        if self.design.n_outputs > 1 or entries > MOST_IMAGE_ENTRIES:
+            return INFINITY
+        return self.columns.pass_cost() + stream_cost(4 * entries) + blas_cost(entries * count)

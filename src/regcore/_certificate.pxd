@@ -28,6 +28,7 @@ cdef class Certifier(Owner):
     cdef double* violations
 
     cdef int certify(self, double most_theta, Certificate* out) except -1 nogil
+    cdef double lone_moves(self) except -1 nogil
     cdef double floor(self) noexcept nogil
     cdef double target_for(self, double objective) noexcept nogil
-    cdef void consider(self, double theta, double penalty_value, Certificate* out) noexcept nogil
+    cdef int consider(self, double theta, double penalty_value, Certificate* out) except -1 nogil

@@ -21,6 +21,10 @@ cdef class Certifier(Owner):
     rounding of the subdifferential is moved on to it, which is the same as changing that column
     by at most 64 roundings. If updates have left more error in v than that explains, the gap stays
     open until the solver has recomputed v from the data.
+
+    A penalty that is not convex has no such gap. What stands in for it is the length of the moves
+    that each coordinate would make if it were minimised alone, times the root of twice the
+    objective. A gap of tol * objective then means moves of about tol times the residual.
     """
 
     def __init__(self, Design design, Penalty penalty, double tol):
@@ -37,27 +41,50 @@ cdef class Certifier(Owner):
         cdef double unit = self.design.rounding, spread = self.design.held.spread
         cdef double loss = max(self.design.held.loss, 0), residual = sqrt(2 * loss), error
         cdef double slack = unit * min(spread, COLUMN_SLACK * residual)
-        self.penalty.nearest_subgradient(size, features, w, v, dual)
-        out.stationary = True
-        for slot in range(size):
-            error = fabs(v[slot] - dual[slot])
-            self.violations[slot] = error / norm[slot] if norm[slot] else 0
-            out.stationary &= error <= unit * spread * norm[slot]
-            dual[slot] = dual[slot] if error <= slack * norm[slot] else v[slot]
-        cdef double value = self.penalty.value(size, features, w)
-        cdef double theta = min(most_theta, self.penalty.dual_scale(size, features, w, dual))
+        cdef double value = self.penalty.value(size, features, w), theta
         out.objective = loss + value
-        out.gap, out.theta, out.penalty_gap = out.objective, 0, value
-        self.consider(theta, value, out)
-        if theta < most_theta:
-            self.consider(most_theta, value, out)
-        out.gap = max(out.gap, 0)
+        out.gap, out.theta, out.penalty_gap, out.stationary = out.objective, 0, value, True
+        if self.penalty.is_convex:
+            self.penalty.nearest_subgradient(size, features, w, v, dual)
+            for slot in range(size):
+                error = fabs(v[slot] - dual[slot])
+                self.violations[slot] = error / norm[slot] if norm[slot] else 0
+                out.stationary &= error <= unit * spread * norm[slot]
+                dual[slot] = dual[slot] if error <= slack * norm[slot] else v[slot]
+            theta = min(most_theta, self.penalty.dual_scale(size, features, w, dual))
+            self.consider(theta, value, out)
+            if theta < most_theta:
+                self.consider(most_theta, value, out)
+            out.gap = max(out.gap, 0)
+        else:
+            error = self.lone_moves()
+            out.stationary = not error
+            out.gap = error * sqrt(2 * out.objective) + (1 - most_theta) * out.objective
         # Rounding in the updates, the penalty, the linear predictor and the intercept.
         error = unit * self.design.held.length(w)
         out.rounding = (unit * (spread * spread + 8 * value) + error * (residual + 64 * error)
                         + self.design.intercept_error(w) ** 2)
         out.target = self.target_for(out.objective)
         return 0
+
+    cdef double lone_moves(self) except -1 nogil:
+        """Their length, without those that are only rounding. `dual` gets the points moved to."""
+        cdef int slot, size = self.design.held.size
+        cdef const double* w = self.design.held.w
+        cdef double* z = self.dual.data
+        cdef double* moves = self.violations
+        self.design.held.lone_steps(moves)
+        for slot in range(size):
+            moves[slot] *= self.penalty.step_share
+            z[slot] = w[slot] + moves[slot] * self.design.held.v[slot]
+        self.penalty.prox_all(size, self.design.held.features, z, moves)
+        for slot in range(size):
+            moves[slot] = fabs(z[slot] - w[slot]) * self.design.held.norm[slot]
+            if moves[slot] <= self.design.rounding * (
+                self.design.held.spread + fabs(w[slot]) * self.design.held.norm[slot]
+            ):
+                moves[slot] = 0
+        return sqrt(simd.dot(size, moves, moves)) / self.penalty.step_share
 
     cdef double target_for(self, double objective) noexcept nogil:
         return max(self.tol * objective, self.floor())
@@ -66,13 +93,15 @@ cdef class Certifier(Owner):
         """A gap this small is converged whatever the objective, which may be 0."""
         return 16 * self.design.rounding * max(self.design.null_loss, self.loss_at_rest)
 
-    cdef void consider(self, double theta, double penalty_value, Certificate* out) noexcept nogil:
+    cdef int consider(self, double theta, double penalty_value, Certificate* out) except -1 nogil:
         """Take this theta if its gap is the least so far."""
         cdef int size = self.design.held.size
         cdef const double* v = self.dual.data
         cdef double share = (
-            penalty_value + self.penalty.conjugate(size, self.design.held.features, v, theta)
+            penalty_value
+            + self.penalty.conjugate(size, self.design.held.features, self.design.held.w, v, theta)
             - theta * simd.dot(size, self.design.held.w, v))
         cdef double gap = (1 - theta) * (1 - theta) * max(self.design.held.loss, 0) + share
         if gap <= out.gap:
             out.gap, out.theta, out.penalty_gap = gap, theta, share
+        return 0

@@ -6,17 +6,14 @@ from libc.string cimport memset
 
 from regcore._blas cimport cholesky
 from regcore._isa cimport simd
-from regcore._loss cimport Rows
-
-# Stands for a zero that is divided by.
-cdef double TINY = 1e-300
+from regcore._loss cimport TINY, Rows
 
 
 @cython.final
 cdef class Curvature(Owner):
-    """H: for each row, diag(weights) - weights shares', or with one output just its weight.
+    """H: for each row, diag(weights) - weights shares', or just diag(weights) if no loss couples them.
 
-    A = 1'H1 is the intercepts' Hessian, and `factor` its Cholesky factor. Several outputs can all
+    A = 1'H1 is the intercepts' Hessian, and `factor` its Cholesky factor. Coupled outputs can all
     shift together, so one intercept is `pinned`. Without intercepts the factor is infinite.
     """
 
@@ -24,7 +21,7 @@ cdef class Curvature(Owner):
         self.n_rows, self.n_outputs, self.centred = fitted.n_rows, fitted.n_outputs, centred
         self.row_weights, self.pinned = fitted.weights, -1
         self.weights, self.work = self.doubles(fitted.size), self.doubles(self.n_rows)
-        self.shares = self.doubles(fitted.size) if self.n_outputs > 1 else NULL
+        self.shares = self.doubles(fitted.size) if fitted.kernel.couples_outputs else NULL
         self.factor = self.zeros(<size_t>self.n_outputs * self.n_outputs)
         self.lift = self.zeros(self.n_outputs)
 
@@ -51,8 +48,11 @@ cdef class Curvature(Owner):
         cdef double* A = self.factor
         cdef double tie
         if not self.shares:
-            self.total = simd.sum(n, self.weights)
-            A[0] = sqrt(self.total) if self.centred and self.total else INFINITY
+            self.total = 0
+            for k in range(count):
+                tie = simd.sum(n, self.weights + k * n)
+                A[k * (count + 1)] = sqrt(tie) if self.centred and tie else INFINITY
+                self.total += tie
             return
         memset(A, 0, count * count * sizeof(double))
         for k in range(count):
@@ -79,7 +79,7 @@ cdef class Curvature(Owner):
         """The size of one entry of each row's Hessian. Those off the diagonal are negative."""
         cdef Py_ssize_t i, n = self.n_rows
         if not self.shares:
-            return self.weights
+            return self.weights + k * n
         cdef const double* weights = self.weights + k * n
         cdef const double* shares = self.shares + other * n
         if k == other:
@@ -151,7 +151,7 @@ cdef class Curvature(Owner):
         cdef double mean
         if not self.centred:
             return
-        if self.shares:
+        if self.n_outputs > 1:
             self.apply(x, spare)
             self.find_lift(spare)
         else:

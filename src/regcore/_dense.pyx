@@ -328,6 +328,12 @@ cdef class DenseDesign(TiledDesign):
         else:
             add_weighted(self.view(slot), -step, self.weights, NULL, self.residual)
 
+    cdef void block_gradient(self, int first, int width, double* out) noexcept nogil:
+        if self.packed:
+            simd.dots(self.n_rows, width, self.column(first), self.pack_ld, self.residual, out)
+        else:
+            TiledDesign.block_gradient(self, first, width, out)
+
     cdef View view(self, int slot) noexcept nogil:
         return View(NULL, self.column(slot), self.n_rows, 1)
 
@@ -385,9 +391,12 @@ cdef class DenseDesign(TiledDesign):
         return 0
 
     cdef bint multiplies_in_place(self) noexcept nogil:
-        """Whether BLAS should read X itself: most of it is held, and no mean would cancel."""
+        return not self.packed and 2.0 * self.held.size >= self.n_features and self.is_plain()
+
+    cdef bint is_plain(self) noexcept nogil:
+        """Whether products can read X as it is: in double precision, and no mean would cancel."""
         cdef int j
-        if self.packed or self.X.single or 2.0 * self.held.size < self.n_features:
+        if self.X.single:
             return False
         for j in range(self.n_features):
             if fabs(self.centre[j]) * self.gain[j] > 4 * self.norm[j]:
@@ -422,13 +431,23 @@ cdef class DenseDesign(TiledDesign):
             return TiledDesign.correlate_each(self, count, vectors, out)
         cdef size_t j, k, slot
         cdef double* sums = reserve(self, &self.by_feature, <size_t>count * self.n_features)
-        cdef Tile whole = self.whole()
-        self.products(count, vectors, sums, True, &whole)
+        self.correlate_all(count, vectors, sums)
         for slot in range(self.held.size):
             j = self.held.features[slot]
             for k in range(count):
-                out[k * self.held.size + slot] = sums[k * self.n_features + j] * self.gain[j]
+                out[k * self.held.size + slot] = sums[k * self.n_features + j]
         return 0
+
+    cdef int correlate_all(self, int count, const double* vectors, double* out) except -1 nogil:
+        cdef size_t j, k, p = self.n_features
+        cdef Tile whole = self.whole()
+        if not self.is_plain():
+            return False
+        self.products(count, vectors, out, True, &whole)
+        for k in range(count):
+            for j in range(p):
+                out[k * p + j] *= self.gain[j]
+        return True
 
     # ---- Tasks
 

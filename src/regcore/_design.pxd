@@ -17,6 +17,8 @@ cdef class Design(Owner):
     cdef Team team
     cdef WorkingSet held
     cdef bint centred, standardized
+    # Whether every output has the same Gram, that of a base design.
+    cdef bint shares_gram
     # Roughly how many times a fit will need its Gram anew.
     cdef int n_renewals
     cdef readonly double rounding

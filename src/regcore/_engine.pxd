@@ -24,6 +24,7 @@ cdef class Solver(Owner):
     cdef Subproblem subproblem
     cdef Certificate certificate
     cdef int max_iter, n_iter
+    cdef double last_alpha
 
     cdef int begin(self) except -1
     cdef int record(self, Ledger ledger, int status) except -1 nogil

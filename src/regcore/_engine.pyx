@@ -5,12 +5,16 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+from regcore._blocks cimport BlockSubproblem
 from regcore._cd cimport GramQuadratic
+from regcore._group_screen cimport BlockScreen, SortedScreen
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Record
 from regcore._method cimport PROVISIONAL_SWEEPS
-from regcore._penalty cimport Piece
-from regcore._screen cimport pressure
+from regcore._penalty cimport Piece, Term, term_of
+from regcore._prox cimport clip
 from regcore._subproblem cimport Goal
+from regcore._together cimport WholeSubproblem
+from regcore._whole cimport SortedPenalty
 
 cdef enum:
     FARTHEST_HORIZON = 1000000
@@ -35,11 +39,23 @@ cdef class Solver(Owner):
 
     def __init__(self, Design design, Penalty penalty, double tol, int max_iter):
         self.design, self.penalty, self.held, self.max_iter = design, penalty, design.held, max_iter
-        self.screen, self.method = Screen(design, penalty), Method(design, penalty)
+        penalty.norm, self.last_alpha = design.norm, INFINITY
+        screen, subproblem = Screen, Subproblem
+        if penalty.has_blocks:
+            screen, subproblem = BlockScreen, BlockSubproblem
+        elif penalty.is_whole:
+            screen = SortedScreen if isinstance(penalty, SortedPenalty) else Screen
+            subproblem = WholeSubproblem
+        self.screen, self.method = screen(design, penalty), Method(design, penalty)
         self.roster = Roster(self.screen, self.method)
         self.certifier = Certifier(design, penalty, tol)
-        self.subproblem = Subproblem(self.certifier)
+        self.subproblem = subproblem(self.certifier)
         self.begin()
+        if design.n_outputs > 1:
+            # The design's first gradient is of the first output alone.
+            with nogil:
+                self.scan(INFINITY, 0)
+                self.screen.scan_exactly()
 
     cdef int begin(self) except -1:
         self.held.loss, self.held.spread = self.design.null_loss, sqrt(2 * self.design.null_loss)
@@ -62,7 +78,7 @@ cdef class Solver(Owner):
         cdef bint warm = coef is not None
         cdef double objective_at_rest
         with nogil:
-            self.penalty.alpha, self.method.needs_rows = alpha, False
+            self.penalty.alpha, self.method.needs_rows, self.last_alpha = alpha, False, INFINITY
             for j in range(self.design.n_features if warm else 0):
                 if coef[j] and self.design.norm[j]:
                     self.roster.hold(j)
@@ -82,15 +98,18 @@ cdef class Solver(Owner):
     def alpha_max(self, Penalty penalty):
         """Fit the null model, and return the least alpha at which `penalty` leaves it optimal."""
         cdef int j, slot
-        cdef double most = 0, v, noise = self.design.rounding * sqrt(2 * self.design.null_loss)
+        cdef double noise = self.design.rounding * sqrt(2 * self.design.null_loss), most
+        cdef double[::1] v = np.empty(self.design.n_features)
+        cdef const double* outside
         with nogil:
             self.run(INFINITY)
-            self.screen.scan_exactly()
+            outside = self.screen.scan_exactly()
             for j in range(self.design.n_features):
                 slot = self.held.slot_of[j]
-                v = self.screen.box.centre[j] if slot < 0 else self.held.v[slot]
-                if fabs(v) > noise * self.design.norm[j]:
-                    most = max(most, pressure(penalty, j, v, 0))
+                v[j] = outside[j] if slot < 0 else self.held.v[slot]
+                v[j] = v[j] if fabs(v[j]) > noise * self.design.norm[j] else 0
+            penalty.norm, penalty.loss_curvature = self.design.norm, self.penalty.loss_curvature
+            most = penalty.least_alpha(&v[0])
         return most if self.certificate.objective > self.certifier.floor() else 0.0
 
     def follow(self, const double[:] alphas, Py_ssize_t n_to_come, int most_features):
@@ -146,6 +165,8 @@ cdef class Solver(Owner):
         cdef Record record
         record.objective, record.loss = self.certificate.objective, max(self.held.loss, 0)
         record.gap = self.certificate.gap + self.certificate.rounding
+        if not self.penalty.is_convex:
+            record.gap = NAN
         record.df, record.method = self.count_free(), self.method.kernel()
         record.status, record.n_iter = status, self.n_iter
         self.design.team.n_solved += 1
@@ -155,6 +176,8 @@ cdef class Solver(Owner):
         """The degrees of freedom if they are a count: the rank of the free columns. Else NaN."""
         cdef int slot, count = 0
         cdef Piece piece
+        if self.penalty.is_curved:
+            return NAN
         for slot in range(self.held.size):
             if self.held.norm[slot] and self.penalty.piece(self.held.features[slot],
                                                            self.held.w[slot], &piece):
@@ -216,9 +239,12 @@ cdef class Solver(Owner):
         self.roster.announce()
         self.screen.predict(alpha)
         if 2.0 * self.design.n_features > self.design.n_rows:
-            level = max(alpha, self.roster.greatest_pressure())
+            # A pressure can be far above the last alpha where it is only a bound.
+            level = max(alpha, min(self.roster.greatest_pressure(),
+                                   self.last_alpha if self.penalty.is_curved else INFINITY))
+        self.last_alpha = alpha
         while True:
-            crowding = self.held.support_size() / <double>self.design.n_rows
+            crowding = self.roster.crowding()
             is_settled = self.n_iter and crowding > 0.5 and self.subproblem.n_sweeps <= 2
             ratio = ratio * ratio if is_settled else 0.25 if crowding < 0.3 else 0.7
             stage = self.stage_before(alpha, ratio * level)
@@ -226,7 +252,7 @@ cdef class Solver(Owner):
                 self.scan(stage, 2 + <int>((log(alpha) - log(level)) / log(stride)))
             elif stage > alpha:
                 self.screen.predict(stage)
-            if (self.n_iter or stage > alpha) and not is_settled:
+            if (self.n_iter or stage > alpha) and not (is_settled or self.penalty.is_whole):
                 stage = self.stage_before(alpha, max(
                     stage, 0.75 * min(level, self.screen.pressure_of_rank(self.roster.limit()))))
             self.penalty.alpha, self.subproblem.alpha_is_new = stage, True
@@ -301,12 +327,10 @@ cdef class Solver(Owner):
     cdef double move_to(self, const double* w) except? -1 nogil:
         """Move to the feasible point nearest to w, or to 0 if NULL, and return the objective."""
         cdef int slot
+        cdef Term g
         for slot in range(self.held.size):
-            self.held.w[slot] = w[slot] if w else 0
-        slot = 0
-        while slot < self.held.size:
-            self.penalty.prox(self.held.features[slot], self.held.w + slot, 0)
-            slot += self.penalty.block(self.held.features[slot]).width
+            g = term_of(self.penalty, self.held.features[slot])
+            self.held.w[slot] = clip(w[slot] if w else 0, g.lower, g.upper)
         self.subproblem.newton.reached_minimum = False
         self.held.loss = self.evaluate()
         return self.held.loss + self.penalty.value(self.held.size, self.held.features, self.held.w)

@@ -47,8 +47,10 @@ cdef class Fitted(Owner):
             self.levels[k] = levels[k]
 
     cdef Rows new_rows(self, const double* y) except *:
-        return Rows(self.n_rows, self.n_rows, y, self.doubles(self.size), self.doubles(self.n_rows),
-                    self.doubles(self.size), self.doubles(self.size))
+        cdef size_t n_apart = 0 if self.n_outputs == 1 or self.kernel.couples_outputs else self.size
+        return Rows(self.n_rows, self.n_rows, y, self.doubles(self.size),
+                    self.doubles(self.n_rows + n_apart), self.doubles(self.size),
+                    self.doubles(self.size))
 
     cdef double cost(self) noexcept nogil:
         return ENTRY_COST * self.size

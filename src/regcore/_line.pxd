@@ -26,9 +26,10 @@ cdef class LineSearch(Owner):
     cdef int n_earlier
     cdef double earlier_alpha, alpha
 
-    cdef double penalty_value(self) noexcept nogil
+    cdef double penalty_value(self) except? -1 nogil
     cdef int mark(self) except -1 nogil
     cdef int take_step(self) except -1 nogil
+    cdef int back_off(self, double pull, double objective) except -1 nogil
     cdef int leap(self, double length) except -1 nogil
     cdef int extrapolate(self, double alpha) except -1 nogil
     cdef double free_reach(self) noexcept nogil

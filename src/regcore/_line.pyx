@@ -7,11 +7,12 @@ from libc.string cimport memcpy
 from regcore._fitted cimport Trial
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
-from regcore._penalty cimport Piece
+from regcore._penalty cimport Piece, Term, term_of
 from regcore._prox cimport clip
 
 cdef enum:
     MOST_TRIALS = 320
+    MOST_HALVINGS = 20
 
 # A step must gain this share of what its slope promises.
 cdef double SUFFICIENT_SHARE = 1e-2
@@ -27,7 +28,7 @@ cdef class LineSearch(Owner):
         self.earlier_levels = self.doubles(model.n_outputs)
         self.earlier_alpha = self.alpha = NAN
 
-    cdef double penalty_value(self) noexcept nogil:
+    cdef double penalty_value(self) except? -1 nogil:
         return self.penalty.value(self.held.size, self.held.features, self.held.w)
 
     cdef int mark(self) except -1 nogil:
@@ -41,7 +42,7 @@ cdef class LineSearch(Owner):
     cdef int take_step(self) except -1 nogil:
         """Go from the start to the held coefficients, or else to the least point between them.
 
-        The penalty is convex, so below the chord between its values at the two ends.
+        A convex penalty is below the chord between its values at the two ends.
         """
         cdef int slot, count, size = self.held.size
         cdef double* w = self.held.w
@@ -57,6 +58,8 @@ cdef class LineSearch(Owner):
                                       self.fitted.direction + k * n)
         cdef double promise = max(pull - rise, 0), noise = self.model.rounding * (
             4 * (loss + before) + self.model.curvature.predictor_size * (2 * loss) ** 0.5)
+        if not self.penalty.is_convex:
+            return self.back_off(pull, loss + before + noise)
         # The least point lies between these lengths, where the objective has these slopes.
         cdef double low = 0, high = 1, low_slope = -promise, high_slope = INFINITY, slope, share
         self.length = 1
@@ -83,6 +86,26 @@ cdef class LineSearch(Owner):
                            min(self.start[slot], w[slot]), max(self.start[slot], w[slot]))
         return 0
 
+    cdef int back_off(self, double pull, double objective) except -1 nogil:
+        """Take the first of the step and its halves that descends enough from this objective."""
+        cdef int slot, _
+        cdef double* w = self.held.w
+        cdef Trial trial
+        self.length, self.stiffness = 1, NAN
+        for _ in range(MOST_HALVINGS):
+            self.fitted.attempt(self.length, &trial)
+            self.gain = objective - trial.loss - self.penalty_value()
+            if self.gain >= 1e-4 * self.length * self.energy:
+                self.fitted.accept(self.length, trial.loss)
+                self.stiffness = (pull - trial.pull) / self.energy if self.length == 1 else NAN
+                return 0
+            self.length /= 2
+            for slot in range(self.held.size):
+                w[slot] = self.start[slot] + self.length * self.step[slot]
+        self.length = self.gain = 0
+        memcpy(w, self.start, self.held.size * sizeof(double))
+        return 0
+
     cdef int leap(self, double length) except -1 nogil:
         """Go on by this multiple of the step, if that descends. The direction must be its image.
 
@@ -92,12 +115,16 @@ cdef class LineSearch(Owner):
         cdef double* w = self.held.w
         cdef double objective = self.fitted.loss + self.penalty_value(), wanted
         cdef bint is_bent = False
+        cdef Term g
         cdef Piece piece
         cdef Trial trial
         for slot in range(size):
             self.start[slot], wanted = w[slot], w[slot] + length * self.step[slot]
             if self.penalty.piece(self.held.features[slot], w[slot], &piece):
                 w[slot] = clip(wanted, piece.lower, piece.upper)
+            elif self.penalty.is_whole and w[slot]:
+                g = term_of(self.penalty, self.held.features[slot])
+                w[slot] = clip(wanted, g.lower, g.upper)
             self.excess[slot] = (w[slot] - wanted) / length
             is_bent |= w[slot] != wanted
         if is_bent:

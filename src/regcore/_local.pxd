@@ -29,6 +29,8 @@ cdef class LocalDesign(Design):
     cdef int reserve_columns(self) except -1 nogil
     cdef double column_gradient(self, int slot) noexcept nogil
     cdef void column_move(self, int slot, double step) noexcept nogil
+    cdef void block_gradient(self, int first, int width, double* out) noexcept nogil
+    cdef void block_move(self, int first, int width, const double* steps) noexcept nogil
     cdef void end_moves(self) noexcept nogil
     cdef int multiply(self, const double* w, double* out) except -1 nogil
     cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil
@@ -42,6 +44,7 @@ cdef class LocalDesign(Design):
                            int ld) except -1 nogil
     cdef int multiply_each(self, int count, const double* w, double* out) except -1 nogil
     cdef int correlate_each(self, int count, const double* vectors, double* out) except -1 nogil
+    cdef int correlate_all(self, int count, const double* vectors, double* out) except -1 nogil
     cdef double find_residual(self) noexcept nogil
     cdef int gram_product(self, const double* step, double* out) except -1 nogil
     cdef void take_last_step(self) noexcept nogil
@@ -65,6 +68,15 @@ cdef inline double view_dot(View column, const double* vector) noexcept nogil:
         a += x[k] * vector[rows[k]]
         k += 1
     return column.gain * ((a + b) + (c + d))
+
+
+cdef inline void add_view(View column, double scale, double* out) noexcept nogil:
+    cdef Py_ssize_t k
+    scale *= column.gain
+    if not column.rows:
+        simd.axpy(column.count, scale, column.values, out)
+    for k in range(column.count if column.rows else 0):
+        out[column.rows[k]] += scale * column.values[k]
 
 
 cdef inline void add_weighted(View column, double scale, const double* weights,

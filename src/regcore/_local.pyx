@@ -9,7 +9,6 @@ from scipy.linalg import qr
 from regcore._blas cimport Tile, add_square
 from regcore._isa cimport Drift, simd
 from regcore._memory cimport reserve
-from regcore._team cimport share
 
 cdef enum:
     # Rows, or columns, that are copied out for one call of LAPACK or BLAS.
@@ -97,6 +96,17 @@ cdef class LocalDesign(Design):
         """Update the residual for a step in one coefficient. Call `end_moves` after a series."""
         pass
 
+    cdef void block_gradient(self, int first, int width, double* out) noexcept nogil:
+        cdef int k
+        for k in range(width):
+            out[k] = self.column_gradient(first + k)
+
+    cdef void block_move(self, int first, int width, const double* steps) noexcept nogil:
+        cdef int k
+        for k in range(width):
+            if steps[k]:
+                self.column_move(first + k, steps[k])
+
     cdef void end_moves(self) noexcept nogil:
         pass
 
@@ -112,7 +122,7 @@ cdef class LocalDesign(Design):
         """Write a block of the columns z, times `root` unless that is NULL, column after column."""
         pass
 
-    # ---- For a `Model`. Its columns are z + lag, since it centres them itself.
+    # ---- For `Outputs`. These columns are z + lag, since it centres them itself.
 
     cdef View view(self, int slot) noexcept nogil:
         """Valid until the next call, and only after `reserve_columns`."""
@@ -120,7 +130,7 @@ cdef class LocalDesign(Design):
 
     cdef int split(self, int first, int part, int n_parts) noexcept nogil:
         """Where a part of the slots from `first` on begins, if the parts have equal entries."""
-        return first + share(self.held.size - first, part, n_parts)
+        pass
 
     cdef double lag_of(self, int slot) noexcept nogil:
         return 0
@@ -137,17 +147,15 @@ cdef class LocalDesign(Design):
 
     cdef int multiply_each(self, int count, const double* w, double* out) except -1 nogil:
         """`multiply` for several vectors, one after another."""
-        cdef size_t k
-        for k in range(count):
-            self.multiply(w + k * self.held.size, out + k * self.n_rows)
-        return 0
+        pass
 
     cdef int correlate_each(self, int count, const double* vectors, double* out) except -1 nogil:
         """The transpose of `multiply_each`, for vectors that sum to zero if it is centred."""
-        cdef size_t k
-        for k in range(count):
-            self.correlate(vectors + k * self.n_rows, 0, out + k * self.held.size)
-        return 0
+        pass
+
+    cdef int correlate_all(self, int count, const double* vectors, double* out) except -1 nogil:
+        """As `correlate_each` for every feature, if one pass can do that. Return whether it did."""
+        return False
 
     # ---- Least squares
 

@@ -2,10 +2,13 @@ cdef enum:
     # The most rows that a compiled loss is given at once.
     BATCH = 256
 
+# Stands for a zero that is divided by.
+cdef double TINY
+
 
 cdef struct Rows:
     int count
-    # Each array but `value` has a run for each output, this far apart.
+    # Each array has a run for each output, this far apart. `value` has their total first.
     Py_ssize_t ld
     const double* y
     double* predictor
@@ -16,7 +19,9 @@ cdef struct Rows:
 
 cdef class Loss:
     cdef readonly int n_outputs
-    cdef bint has_dual, calls_python, is_classifier, is_never_zero, has_flat_slopes
+    # How many runs of `y` an output has.
+    cdef int n_runs
+    cdef bint has_dual, calls_python, is_classifier, is_never_zero, has_flat_slopes, couples_outputs
 
     cdef int terms(self, Rows rows) except -1 nogil
     cdef void damp(self, Rows rows, double damping, double* out) noexcept nogil

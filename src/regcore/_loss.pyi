@@ -25,3 +25,6 @@ class PythonLoss(Loss):
     def __init__(
         self, find_terms: Callable[..., Any], find_gaps: Callable[..., Any] | None
     ) -> None: ...
+
+class SummedLoss(Loss):
+    def __init__(self, each: Loss, n_outputs: int) -> None: ...

@@ -2,13 +2,13 @@
 
 cimport cython
 from libc.math cimport INFINITY, fabs
+from libc.string cimport memset
 
 import numpy as np
 
 from regcore._isa cimport simd
 
-# Stands for a zero that is divided by.
-cdef double TINY = 1e-300
+TINY = 1e-300
 
 
 cdef class Loss:
@@ -19,7 +19,7 @@ cdef class Loss:
     """
 
     def __cinit__(self):
-        self.n_outputs, self.has_dual = 1, True
+        self.n_outputs, self.n_runs, self.has_dual = 1, 1, True
 
     def evaluate(self, const double[:, ::1] y, predictor, const double[:, ::1] change=None):
         """The arrays of `terms`; and with a change, those of `gaps`. Each has outputs as rows."""
@@ -122,7 +122,8 @@ cdef class MultinomialLoss(Loss):
     """
 
     def __cinit__(self, int n_classes):
-        self.n_outputs, self.is_classifier, self.is_never_zero = n_classes, True, True
+        self.n_outputs = n_classes
+        self.is_classifier = self.is_never_zero = self.couples_outputs = True
 
     cdef int terms(self, Rows rows) except -1 nogil:
         # Sums leave out the true class, so that a nearly certain one loses no digits.
@@ -190,7 +191,7 @@ cdef class TweedieLoss(Loss):
     cdef double a, b
 
     def __cinit__(self, double power):
-        self.a, self.b = power - 1, 2 - power
+        self.a, self.b, self.n_runs = power - 1, 2 - power, 2
 
     cdef int terms(self, Rows rows) except -1 nogil:
         cdef double pull[BATCH]
@@ -325,3 +326,40 @@ cdef class PythonLoss(Loss):
 
 cdef object view(int n, const double* data):
     return np.asarray(<double[:n]><double*>data)
+
+
+@cython.final
+cdef class SummedLoss(Loss):
+    """The sum of one loss over several outputs."""
+
+    cdef Loss each
+
+    def __init__(self, Loss each, int n_outputs):
+        self.each, self.n_outputs = each, n_outputs
+        self.has_dual, self.calls_python = each.has_dual, each.calls_python
+        self.is_classifier, self.is_never_zero = each.is_classifier, each.is_never_zero
+        self.has_flat_slopes = each.has_flat_slopes
+
+    cdef int terms(self, Rows rows) except -1 nogil:
+        cdef int k
+        memset(rows.value, 0, rows.count * sizeof(double))
+        for k in range(self.n_outputs):
+            self.each.terms(self.output_of(rows, k))
+            simd.axpy(rows.count, 1, self.output_of(rows, k).value, rows.value)
+        return 0
+
+    cdef void damp(self, Rows rows, double damping, double* out) noexcept nogil:
+        cdef int k
+        for k in range(self.n_outputs):
+            self.each.damp(self.output_of(rows, k), damping, out + k * rows.ld)
+
+    cdef int gaps(self, Rows rows, const double* change, double* out) except -1 nogil:
+        cdef int k
+        for k in range(self.n_outputs):
+            self.each.gaps(self.output_of(rows, k), change + k * rows.ld, out)
+        return 0
+
+    cdef inline Rows output_of(self, Rows rows, Py_ssize_t k) noexcept nogil:
+        cdef Py_ssize_t at = k * rows.ld
+        return Rows(rows.count, rows.ld, rows.y + at * self.each.n_runs, rows.predictor + at,
+                    rows.value + rows.ld + at, rows.residual + at, rows.curvature + at)

@@ -16,6 +16,8 @@ Names: TypeAlias = tuple[str, ...] | None
 
 # BLAS counts in 32 bits; the margin leaves room for padding.
 MOST_PER_AXIS = 2**31 - 2**16
+# What a solver's work arrays take for each output, rounded up.
+_BYTES_PER_ROW, _BYTES_PER_FEATURE = 160, 320
 # What a fit's work arrays take beside X, rounded up.
 _BYTES_PER_ROW, _BYTES_PER_FEATURE = 96, 192
 _FEWEST_COMPRESSED, _COMPRESSED_SHARE = 2**18, 0.25
@@ -79,6 +81,14 @@ def _check_size(shape: tuple[int, ...], copied_bytes: int) -> None:
         n_bytes := _BYTES_PER_ROW * shape[0] + _BYTES_PER_FEATURE * shape[1] + copied_bytes
     ) > 2**27:
         check_memory(n_bytes, f"X of shape {shape}")
+
+
+def check_outputs(count: int, shape: tuple[int, ...], name: str) -> None:
+    """That a solver can hold so many targets or classes at once."""
+    if count * max(shape) > MOST_PER_AXIS:
+        raise ValueError(f"{count:,} {name} are too many for X of shape {shape}")
+    n_bytes = count * (_BYTES_PER_ROW * shape[0] + _BYTES_PER_FEATURE * shape[1] + 40 * count)
+    check_memory(n_bytes, f"a fit of {count:,} {name}")
 
 
 def check_memory(n_bytes: int, what: str) -> None:

@@ -1,6 +1,5 @@
 from regcore._cd cimport ColumnQuadratic, GramQuadratic, Quadratic
 from regcore._design cimport Design
-from regcore._factor cimport GramFactor
 from regcore._preconditioner cimport Preconditioner, RowFactor
 from regcore._penalty cimport Penalty
 from regcore._qr cimport QRFactor
@@ -16,7 +15,7 @@ cdef class Method:
     cdef Penalty penalty
     cdef WorkingSet held
     cdef GramQuadratic gram
-    cdef GramFactor gram_factor
+    cdef Preconditioner gram_factor
     cdef ColumnQuadratic columns
     cdef Preconditioner diagonal
     cdef RowFactor row_factor
@@ -25,6 +24,8 @@ cdef class Method:
     cdef Preconditioner preconditioner
     cdef bint is_wide, needs_rows, is_provisional
     cdef int horizon, hard_size
+    # How many slots share a row of the Gram.
+    cdef int width
 
     cdef bint wants_all_features(self, int size) noexcept nogil
     cdef bint needs_factor(self) noexcept nogil

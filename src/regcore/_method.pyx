@@ -5,6 +5,8 @@ from libc.math cimport INFINITY
 
 from regcore._cd cimport GRAM_LIMIT
 from regcore._cost cimport blas_cost, cholesky_cost, stream_cost
+from regcore._factor cimport GramFactor
+from regcore._kronecker cimport SharedFactor, SharedGram
 from regcore._ledger cimport COLUMN_SWEEPS, FULL_GRAM, GRAM_CACHE, QR, ROW_GRAM
 from regcore._penalty cimport Piece
 
@@ -34,16 +36,19 @@ cdef class Method:
 
     def __init__(self, Design design, Penalty penalty):
         self.design, self.penalty, self.held = design, penalty, design.held
-        self.quadratic = self.gram = GramQuadratic(design)
-        self.preconditioner = self.gram_factor = GramFactor(self.gram)
+        self.width = design.n_outputs if design.shares_gram else 1
+        self.quadratic = self.gram = (SharedGram if design.shares_gram else GramQuadratic)(design)
+        self.preconditioner = self.gram_factor = (
+            SharedFactor if design.shares_gram else GramFactor)(self.gram)
 
     cdef bint wants_all_features(self, int size) noexcept nogil:
         """Whether one Gram of all features beats scans, given that `size` of them are needed."""
-        cdef int p = self.design.n_features
+        cdef int p = self.design.n_features // self.width, n = self.design.n_rows // self.width
+        size //= self.width
         if self.design.known_gram:
             return not self.design.scans_by_gram
-        if p > self.design.n_rows:
-            return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * self.design.n_rows + 32)
+        if p > n:
+            return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * n + 32)
         # A model reads its held columns at every alpha, Gram or no Gram.
         cdef int horizon = 0 if self.design.n_renewals else min(self.horizon, 100)
         return p <= min(GRAM_LIMIT, 2.0 * size + 96 + 5.0 * horizon)
@@ -56,8 +61,10 @@ cdef class Method:
         """Whether the Gram is too large, or an n x n factor would be much smaller than its own."""
         cdef int slot, n_free = 0
         cdef Piece piece
-        if self.held.size > GRAM_LIMIT:
+        if self.held.size // self.width > GRAM_LIMIT:
             return True
+        if self.width > 1 or self.penalty.is_whole:
+            return False
         if self.held.size <= 2.5 * self.design.n_rows + 100:
             return False
         for slot in range(self.held.size):
@@ -67,7 +74,8 @@ cdef class Method:
     cdef double factor_cost(self) noexcept nogil:
         cdef double n = self.design.n_rows, size = self.held.size
         if not self.is_wide:
-            return self.design.gram_cost(self.gram.size) + cholesky_cost(size)
+            return self.design.gram_cost(self.gram.size * self.width) + cholesky_cost(
+                size / self.width)
         if n > GRAM_LIMIT // 2 or self.design.n_outputs > 1:
             return INFINITY
         return blas_cost(n * n * (size + n))
@@ -83,7 +91,7 @@ cdef class Method:
         cdef double size = self.held.support_size()
         if not self.quadratic.is_gram:
             return self.design.pass_cost() < TRIFLE
-        cdef double cost = cholesky_cost(size)
+        cdef double cost = cholesky_cost(size / self.width) * self.width
         return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
 
     cdef bint prefers_gram(self) noexcept nogil:
@@ -95,9 +103,13 @@ cdef class Method:
         cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
         cdef double n_sweeps = PROVISIONAL_SWEEPS if self.is_provisional else 40
         n_sweeps += 6.0 * min(self.horizon, 100)
-        cdef double by_gram = (self.design.gram_cost(self.gram.size) / self.design.team.size
-                               + n_sweeps * stream_cost(size * size)
-                               + crowding * cholesky_cost(size))
+        if self.penalty.has_blocks or self.penalty.is_whole:
+            # These take as many steps with a Gram as without.
+            crowding = 0
+        cdef double by_gram = (
+            self.design.gram_cost(self.gram.size * self.width) / self.design.team.size
+            + n_sweeps * stream_cost(size * size / self.width / (1 if self.width == 1 else 2))
+            + crowding * cholesky_cost(size))
         if self.design.n_renewals and not self.gram.size:
             by_gram += 2 * cholesky_cost(size)
         return by_gram < n_sweeps * 2 * self.design.pass_cost() / (1 - crowding) ** 2
@@ -106,7 +118,7 @@ cdef class Method:
         """Set `quadratic` and `preconditioner` for the working set as it now is."""
         cdef int factor = DIAGONAL
         self.is_wide = self.outgrows_gram()
-        if self.needs_rows and 0 < self.held.size <= QR_LIMIT:
+        if self.needs_rows and 0 < self.held.size <= QR_LIMIT and self.design.n_outputs == 1:
             factor = QR_FACTOR
         elif self.prefers_gram():
             factor = GRAM_FACTOR
@@ -140,7 +152,7 @@ cdef class Method:
     cdef void forget(self) noexcept nogil:
         """Take note that the design has new row weights."""
         self.gram.size = 0
-        self.gram_factor.truncate()
+        (<GramFactor>self.gram_factor).truncate()
         if self.row_factor is not None:
             self.row_factor.keep()
         if self.qr_factor is not None:
@@ -161,7 +173,7 @@ cdef class Method:
 
     cdef int kernel(self) noexcept nogil:
         if self.preconditioner is self.gram_factor:
-            return FULL_GRAM if self.gram.size == self.design.n_features else GRAM_CACHE
+            return FULL_GRAM if self.gram.size == self.gram.source.n_features else GRAM_CACHE
         if self.preconditioner is self.qr_factor:
             return QR
         return ROW_GRAM if self.preconditioner is self.row_factor else COLUMN_SWEEPS

@@ -1,11 +1,10 @@
 from regcore._curvature cimport Curvature
 from regcore._fitted cimport Fitted
-from regcore._local cimport LocalDesign
 from regcore._memory cimport Scratch
+from regcore._outputs cimport Outputs
 
 
-cdef class Model(LocalDesign):
-    cdef LocalDesign base
+cdef class Model(Outputs):
     cdef Fitted fitted
     cdef Curvature curvature
     cdef bint is_smooth
@@ -14,18 +13,13 @@ cdef class Model(LocalDesign):
     cdef bint has_means
     cdef double* means
     cdef size_t means_capacity
-    cdef double* pending
-    cdef int* listed
-    cdef double* estimates
-    cdef Scratch by_feature, pair_gram
+    cdef Scratch pair_gram
 
     cdef int reweigh(self, double damping, int stride) except -1 nogil
     cdef void expand(self) noexcept nogil
     cdef double aim(self, const double* step) except? -1 nogil
     cdef int add_to_direction(self, const double* step) except -1 nogil
     cdef int describe_held(self, bint exactly) except -1 nogil
-    cdef int base_times(self, const double* w, double* out) except -1 nogil
-    cdef int base_transposed_times(self, const double* vectors, double* out) except -1 nogil
     cdef int make_room(self) except -1 nogil
     cdef int add_pair_grams(self, int first, double* out, int ld) except -1 nogil
     cdef const double* root_of_entry(self, const double* weights) noexcept nogil

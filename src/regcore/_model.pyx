@@ -4,9 +4,8 @@ cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from regcore._cost cimport stream_cost
-from regcore._isa cimport Block, Enclosure, simd
-from regcore._local cimport View, add_weighted, view_dot
+from regcore._isa cimport Block, simd
+from regcore._local cimport LocalDesign, View, add_weighted, view_dot
 from regcore._memory cimport reserve
 
 # Added to a coordinate's curvature, relative to the sums that it is the difference of.
@@ -14,11 +13,10 @@ cdef double LEAST_CURVATURE = 1e-14
 
 
 @cython.final
-cdef class Model(LocalDesign):
+cdef class Model(Outputs):
     """The columns of `base` under the loss's Hessian H, with the intercepts minimised out.
 
-    Coordinate j * n_outputs + k is feature j's coefficient for output k, and a feature's are held
-    together. H may be that of an earlier point, so that one Gram and factor serve many steps.
+    H may be that of an earlier point, so that one Gram and factor serve many steps.
 
     `expand` sets the residual to the loss's own. After a step it is that less H times the step's
     image, which the solved model makes a dual point. Scans use that, under the rows' own weights.
@@ -28,31 +26,10 @@ cdef class Model(LocalDesign):
     """
 
     def __init__(self, LocalDesign base, Fitted fitted, bint is_smooth):
-        cdef int count = fitted.n_outputs, n = base.n_rows, p = base.n_features
-        cdef Py_ssize_t j, k, at
-        LocalDesign.__init__(self, n * count, p * count, base.team, base.centred, base.standardized)
-        self.base, self.fitted, self.is_smooth, self.n_outputs = base, fitted, is_smooth, count
-        self.curvature, self.rounding = Curvature(fitted, base.centred), base.rounding
-        self.weights, self.root, self.inverse_root = base.weights, base.root, base.inverse_root
-        self.mass, self.n_renewals = base.mass, 3
-        if count > 1:
-            self.root = repeated(self, base.root, n, count)
-            self.inverse_root = repeated(self, base.inverse_root, n, count)
-            self.mass = self.doubles(self.n_features) if base.mass else NULL
-            self.listed, self.estimates = self.ints(p), self.doubles(2 * <size_t>p)
-        self.residual, self.image = self.doubles(self.n_rows), self.doubles(self.n_rows)
-        self.gram_roots, self.pending = self.doubles(n), self.zeros(count)
-        # The screen starts from the one gradient that the base has, whatever its target was.
-        self.scaled_residual = self.zeros(self.n_rows)
-        memcpy(self.scaled_residual, base.scaled_residual, n * sizeof(double))
-        for j in range(p):
-            self.first_gradient[j * count] = base.first_gradient[j]
-            for k in range(count):
-                at = j * count + k
-                self.centre[at], self.scale[at] = base.centre[j], base.scale[j]
-                self.gain[at], self.norm[at] = base.gain[j], base.norm[j]
-                if count > 1 and base.mass:
-                    self.mass[at] = base.mass[j]
+        Outputs.__init__(self, base, fitted.n_outputs)
+        self.fitted, self.is_smooth, self.n_renewals = fitted, is_smooth, 3
+        self.curvature = Curvature(fitted, base.centred)
+        self.weights, self.gram_roots = base.weights, self.doubles(base.n_rows)
 
     # ---- The point of expansion
 
@@ -115,57 +92,19 @@ cdef class Model(LocalDesign):
         # Every step starts by setting the residual, and ends so.
         return self.held.loss
 
-    # ---- Screening
-
-    cdef int expect_scans(self, int count) except -1 nogil:
-        return self.base.expect_scans(count * self.n_outputs)
-
-    cdef int n_levels(self) noexcept nogil:
-        return self.base.n_levels()
-
-    cdef int estimate(self, int level, int count, const int* features,
-                      Enclosure box) except -1 nogil:
-        cdef int i, k, n_listed, n = self.base.n_rows, width = self.n_outputs
-        cdef Enclosure own = box
-        if width > 1:
-            own.centre, own.radius = self.estimates, self.estimates + self.base.n_features
-        for k in range(width):
-            memcpy(self.base.residual, self.residual + <size_t>k * n, n * sizeof(double))
-            if width == 1:
-                return self.base.estimate(level, count, features, box)
-            n_listed = 0
-            for i in range(count):
-                if features[i] % width == k:
-                    self.listed[n_listed] = features[i] // width
-                    n_listed += 1
-            if n_listed:
-                self.base.estimate(level, n_listed, self.listed, own)
-            for i in range(n_listed):
-                box.centre[self.listed[i] * width + k] = own.centre[self.listed[i]]
-                box.radius[self.listed[i] * width + k] = own.radius[self.listed[i]]
-        return 0
-
     # ---- The held columns
-
-    cdef int hold(self, int first) except -1 nogil:
-        cdef int slot, feature
-        for slot in range(first // self.n_outputs, self.held.size // self.n_outputs):
-            feature = self.held.features[slot * self.n_outputs] // self.n_outputs
-            self.base.held.add(feature, self.base.norm[feature])
-        return self.base.hold(first // self.n_outputs)
 
     cdef int keep(self, int count, const int* slots) except -1 nogil:
         cdef int k, width = self.n_outputs, n_described = 0
         cdef size_t run = width * width
-        cdef int* kept = <int*>reserve(self, &self.by_feature, count // width)
+        Outputs.keep(self, count, slots)
+        cdef const int* kept = <int*>self.by_feature.data
         for k in range(count // width):
-            kept[k] = slots[k * width] // width
             n_described += kept[k] < self.n_described
             if kept[k] < self.n_described and kept[k] != k and self.has_means:
                 memcpy(self.means + k * run, self.means + kept[k] * run, run * sizeof(double))
         self.n_described = n_described
-        self.base.held.keep(count // width, kept)
-        return self.base.keep(count // width, kept)
+        return 0
 
     cdef int make_room(self) except -1 nogil:
         cdef size_t needed = <size_t>self.held.size * self.n_outputs
@@ -198,8 +137,11 @@ cdef class Model(LocalDesign):
             self.make_room()
         for k in range(width):
             for other in range(0 if exactly else k, k + 1):
-                weights = self.curvature.entry(k, other)
-                self.base.weighted_sums(weights, first, sums, squares)
+                if other == k or self.curvature.shares:
+                    weights = self.curvature.entry(k, other)
+                    self.base.weighted_sums(weights, first, sums, squares)
+                else:
+                    memset(sums, 0, size * sizeof(double))
                 for slot in range(first, size if exactly else 0):
                     self.means[(slot * width + k) * width + other] = self.means[
                         (slot * width + other) * width + k] = sums[slot] * (1 if k == other else -1)
@@ -242,7 +184,7 @@ cdef class Model(LocalDesign):
         add_weighted(column, -step, weights, NULL, self.residual + slot % width * n)
         for k in range(width):
             self.pending[k] += step * self.means[slot * width + k]
-            if width > 1:
+            if self.curvature.shares:
                 add_weighted(column, step, weights, self.curvature.shares + k * n,
                              self.residual + k * n)
 
@@ -251,21 +193,6 @@ cdef class Model(LocalDesign):
         memset(self.pending, 0, self.n_outputs * sizeof(double))
         self.curvature.unwhiten(self.curvature.lift)
         self.curvature.add_lift(1, self.residual)
-
-    cdef int base_times(self, const double* w, double* out) except -1 nogil:
-        cdef int width = self.n_outputs
-        if width > 1:
-            w = transpose(self.base.held.size, width, w,
-                          reserve(self, &self.by_feature, self.held.size))
-        return self.base.multiply_each(width, w, out)
-
-    cdef int base_transposed_times(self, const double* vectors, double* out) except -1 nogil:
-        cdef int width = self.n_outputs
-        cdef double* runs = reserve(self, &self.by_feature, self.held.size) if width > 1 else out
-        self.base.correlate_each(width, vectors, runs)
-        if width > 1:
-            transpose(width, self.base.held.size, runs, out)
-        return 0
 
     cdef int multiply(self, const double* w, double* out) except -1 nogil:
         self.base_times(w, out)
@@ -287,9 +214,6 @@ cdef class Model(LocalDesign):
         self.curvature.balance(self.image)
         return self.base_transposed_times(self.image, out)
 
-    cdef double pass_cost(self) noexcept nogil:
-        return self.base.pass_cost() * (1 + (self.n_outputs - 1) / 2.0) + stream_cost(self.n_rows)
-
     cdef void fill(self, Block block, const double* root, double* out) noexcept nogil:
         """For one output."""
         cdef int i, k, slot
@@ -305,8 +229,8 @@ cdef class Model(LocalDesign):
     # ---- The Gram
 
     cdef double gram_cost(self, int first) noexcept nogil:
-        return self.base.gram_cost(first // self.n_outputs) * max(
-            1, self.n_outputs * (self.n_outputs - 1.0) / 2)
+        return self.base.gram_cost(first // self.n_outputs) * self.n_outputs * (
+            (self.n_outputs - 1) / 2.0 if self.curvature.shares else 1)
 
     cdef const double* root_of_entry(self, const double* weights) noexcept nogil:
         simd.sqrt(self.base.n_rows, weights, self.gram_roots)
@@ -332,39 +256,27 @@ cdef class Model(LocalDesign):
         return 0
 
     cdef int add_pair_grams(self, int first, double* out, int ld) except -1 nogil:
-        """H is the sum, over pairs of outputs, of a weight times the square of their difference."""
+        """H is the sum, over pairs of outputs, of a weight times the square of their difference.
+
+        For outputs with losses of their own, it is the sum of a weight times the square of each.
+        """
         cdef size_t width = self.n_outputs, size = self.base.held.size, k, other, s, t
         cdef double* gram = reserve(self, &self.pair_gram, size * size)
         cdef const double* weights
         cdef double* upper
         cdef double* lower
+        cdef bint is_coupled = self.curvature.shares != NULL
         for s in range(first * width, size * width):
             memset(out + s * ld, 0, (s // width + 1) * width * sizeof(double))
         for k in range(width):
-            for other in range(k):
+            for other in range(0 if is_coupled else k, k if is_coupled else k + 1):
                 weights = self.curvature.entry(k, other)
                 self.base.weighted_gram(weights, self.root_of_entry(weights), first, gram, size)
                 for s in range(first, size):
                     upper, lower = out + (s * width + other) * ld, out + (s * width + k) * ld
                     for t in range(s + 1):
+                        lower[t * width + k] += gram[s * size + t]
+                    for t in range(s + 1 if is_coupled else 0):
                         upper[t * width + k] = lower[t * width + other] = -gram[s * size + t]
                         upper[t * width + other] += gram[s * size + t]
-                        lower[t * width + k] += gram[s * size + t]
         return 0
-
-
-cdef double* repeated(Model owner, const double* values, size_t count, size_t times) except NULL:
-    cdef double* out = owner.doubles(count * times)
-    cdef size_t k
-    for k in range(times):
-        memcpy(out + k * count, values, count * sizeof(double))
-    return out
-
-
-cdef double* transpose(size_t n_rows, size_t n_columns, const double* rows,
-                       double* out) noexcept nogil:
-    cdef size_t i, j
-    for i in range(n_rows):
-        for j in range(n_columns):
-            out[j * n_rows + i] = rows[i * n_columns + j]
-    return out

@@ -12,7 +12,7 @@ cdef class Newton(Owner):
     cdef Face face
     cdef int n_free, n_products, n_singular_faces, boldness
     cdef bint is_curved, reached_minimum, crawled
-    cdef double rounding, penalty_size
+    cdef double rounding, penalty_size, forcing
     # By slot.
     cdef double* slope
     cdef double* lower
@@ -28,8 +28,13 @@ cdef class Newton(Owner):
     cdef double* preimage
     cdef double* excess
     cdef double* damping
+    cdef double* concavity
+    cdef double* block_reach
 
     cdef int find_face(self) except -1 nogil
+    cdef void bend_blocks(self) noexcept nogil
+    cdef void add_bends(self, const double* x, double* out) noexcept nogil
+    cdef void find_block_reaches(self) noexcept nogil
     cdef double plain_gap(self) noexcept nogil
     cdef int descend(self, Quadratic quadratic, Preconditioner preconditioner,
                      double target) except -1 nogil
@@ -37,6 +42,7 @@ cdef class Newton(Owner):
                    double target) except -1 nogil
     cdef bint lengthen(self, Quadratic quadratic) noexcept nogil
     cdef bint is_solved(self, double target) noexcept nogil
+    cdef bint are_rays_solved(self, double target, double slack) noexcept nogil
     cdef inline double reach(self, int slot) noexcept nogil
     cdef int list_obstacles(self, double* reaches) noexcept nogil
     cdef int advance(self, Quadratic quadratic, int most_stops) except -1 nogil

@@ -1,24 +1,25 @@
 """Newton's method on the coordinates where the penalty is locally quadratic."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from regcore._design cimport COLUMN_SLACK
 from regcore._isa cimport simd
 from regcore._memory cimport padded, reserve
-from regcore._penalty cimport Piece
+from regcore._penalty cimport Bend, Piece
 from regcore._prox cimport clip
 from regcore._select cimport kth_smallest
 
 cdef enum:
-    N_ARRAYS = 16
+    N_ARRAYS = 19
     BOLDEST = 1 << 24
     MOST_DIRECT_ITERATIONS = 50
     MOST_ITERATIONS = 300
     # Without a factor, each new face starts conjugate gradients from scratch.
     MOST_INDIRECT_FACES = 4
     MOST_REFINEMENTS = 4
+    MOST_HALVINGS = 12
 
 
 @cython.final
@@ -30,6 +31,10 @@ cdef class Newton(Owner):
     face, and the rest is solved again. Stopping one at a time always descends; stopping many at
     once nearly always does, and is far quicker. So `boldness`, the most that stop together, is
     cut when a step fails to descend and grows when one succeeds.
+
+    A block stops as one, at zero, where its length would turn negative. If the pieces are not
+    quadratics, a step is checked against the penalty itself. With `forcing`, a solve ends once its
+    energy has fallen by that factor.
     """
 
     def __init__(self, WorkingSet held, Penalty penalty, double rounding):
@@ -40,7 +45,8 @@ cdef class Newton(Owner):
         cdef int slot
         cdef size_t ld = padded(self.held.size)
         cdef double* a = reserve(self, &self.arrays, N_ARRAYS * ld)
-        self.face = Face(a, a + ld)
+        self.face, self.concavity = Face(a, a + ld, a + 16 * ld), a + 17 * ld
+        self.block_reach = a + 18 * ld
         self.slope, self.lower, self.upper = a + 2 * ld, a + 3 * ld, a + 4 * ld
         self.point, self.step, self.descent = a + 5 * ld, a + 6 * ld, a + 7 * ld
         self.direction, self.residual, self.search = a + 8 * ld, a + 9 * ld, a + 10 * ld
@@ -56,11 +62,55 @@ cdef class Newton(Owner):
                 piece = Piece(self.held.w[slot], self.held.w[slot], 0, 0)
             self.n_free += free
             self.is_curved |= piece.curvature > 1e-9 * self.held.norm[slot] * self.held.norm[slot]
-            self.face.free[slot], self.face.curvature[slot] = free, piece.curvature
+            self.face.free[slot], self.face.curvature[slot] = free, max(piece.curvature, 0)
+            self.concavity[slot] = min(piece.curvature, 0)
             self.slope[slot], self.lower[slot], self.upper[slot] = (
                 piece.slope, piece.lower, piece.upper)
-            self.penalty_size += fabs(piece.slope * self.held.w[slot])
+        if self.penalty.has_blocks:
+            self.bend_blocks()
+        for slot in range(self.held.size):
+            self.penalty_size += fabs(self.slope[slot] * self.held.w[slot])
         return 0
+
+    cdef void bend_blocks(self) noexcept nogil:
+        cdef int slot, first = 0, width
+        cdef Face face = self.face
+        memset(face.axis, 0, self.held.size * sizeof(double))
+        while first < self.held.size:
+            width = self.penalty.width(self.held.features[first])
+            if width > 1:
+                self.penalty.bend(width, self.held.features + first, self.held.w + first,
+                                  Bend(self.slope + first, face.curvature + first, face.axis + first))
+            for slot in range(first, first + width):
+                self.block_reach[slot] = INFINITY
+                if not face.free[slot]:
+                    self.slope[slot] = face.curvature[slot] = face.axis[slot] = 0
+            first += width
+
+    cdef void add_bends(self, const double* x, double* out) noexcept nogil:
+        """The part of the penalty's Hessian times x that is off its diagonal."""
+        cdef int slot, first = 0, width
+        cdef double part
+        while first < self.held.size:
+            width = self.penalty.width(self.held.features[first])
+            part = short_dot(width, self.face.axis + first, x + first)
+            for slot in range(first, first + width):
+                out[slot] -= self.face.free[slot] * part * self.face.axis[slot]
+            first += width
+
+    cdef void find_block_reaches(self) noexcept nogil:
+        cdef int slot, first = 0, width
+        cdef double fall
+        cdef const double* axis = self.face.axis
+        while first < self.held.size:
+            width = self.penalty.width(self.held.features[first])
+            fall = -short_dot(width, axis + first, self.direction + first)
+            fall = max(short_dot(width, axis + first, self.point + first), 0) / fall if (
+                fall > 0) else INFINITY
+            for slot in range(first, first + width):
+                self.block_reach[slot] = fall if self.lower[slot] <= 0 <= self.upper[slot] else (
+                    INFINITY)
+            first += width
 
     cdef double plain_gap(self) noexcept nogil:
         """The share of the face's curved coordinates in the gap of the unscaled residual."""
@@ -94,6 +144,7 @@ cdef class Newton(Owner):
             self.n_singular_faces += preconditioner.is_singular & (n_stopped > 0)
             n_refinements += not n_stopped
             if not n_stopped and (not preconditioner.is_direct or self.is_solved(target)
+                                  or self.penalty.is_curved and self.penalty_size
                                   or n_refinements == MOST_REFINEMENTS):
                 break
         self.reached_minimum = not n_stopped
@@ -116,7 +167,7 @@ cdef class Newton(Owner):
         cdef bint is_shifted = quadratic.is_gram and preconditioner.excess_curvature(self.excess)
         for slot in range(size):
             self.damping[slot] = preconditioner.damping(slot) if self.face.free[slot] else 0
-            self.excess[slot] = self.damping[slot] + (
+            self.excess[slot] = self.damping[slot] + self.concavity[slot] + (
                 self.excess[slot] if is_shifted else self.face.curvature[slot])
         memcpy(self.residual, self.descent, size * sizeof(double))
         memset(self.direction, 0, size * sizeof(double))
@@ -129,6 +180,8 @@ cdef class Newton(Owner):
             if not 0 < energy < INFINITY:
                 break
             first_energy = max(first_energy, energy)
+            if energy < self.forcing * first_energy:
+                break
             carry = energy / last_energy if n_iterations else 0
             for slot in range(size):
                 self.search[slot] = self.preconditioned[slot] + carry * self.search[slot]
@@ -142,8 +195,13 @@ cdef class Newton(Owner):
                 for slot in range(size):
                     self.image[slot] = self.face.free[slot] * (
                         self.image[slot] + self.excess[slot] * self.search[slot])
+            if self.penalty.has_blocks:
+                self.add_bends(self.search, self.image)
             curvature = simd.dot(size, self.search, self.image)
-            if not preconditioner.is_direct:
+            if curvature <= 0 and not self.penalty.is_convex:
+                # There is no minimum along this line. Without the concavity, it is at 1.
+                curvature = 0 if n_iterations else energy
+            elif not preconditioner.is_direct:
                 # Along a null direction the computed curvature is rounding, of either sign.
                 curvature = max(curvature, self.rounding * self.held.length(self.search) ** 2)
             if not curvature > 0:
@@ -152,7 +210,7 @@ cdef class Newton(Owner):
             simd.axpy(size, length, self.search, self.direction)
             simd.axpy(size, -length, self.image, self.residual)
             n_iterations += 1
-            if self.is_solved(target):
+            if not self.forcing and self.is_solved(target):
                 break
             if (preconditioner.is_direct or energy < 1e-3 * first_energy
                     or n_iterations % 50 == 0) and self.list_obstacles(self.image):
@@ -185,27 +243,55 @@ cdef class Newton(Owner):
         """Estimate the gap that the residual would leave, under either kind of dual point."""
         cdef int slot
         cdef double error, unscaled = 0, shrinkage = 0
-        cdef double slack = self.rounding * self.held.spread / 2
+        cdef double slack = self.rounding * self.held.spread / 2, squares = 0
+        if self.penalty.has_blocks:
+            return self.are_rays_solved(target, slack)
         for slot in range(self.held.size):
             error = fabs(self.residual[slot])
             if error > slack * self.held.norm[slot]:
                 unscaled += error / self.face.curvature[slot] * error
                 shrinkage = max(shrinkage, error / fabs(self.slope[slot]))
+                squares += (error / self.held.norm[slot]) ** 2
+        if not self.penalty.is_convex:
+            return 4 * sqrt(squares) * sqrt(max(self.held.loss, 0) + self.penalty_size) <= target
         return unscaled <= target or 4 * shrinkage * self.penalty_size < target
+
+    cdef bint are_rays_solved(self, double target, double slack) noexcept nogil:
+        """As `is_solved`, for the part of each block's residual that is along the block."""
+        cdef int slot, first = 0, width
+        cdef double error, slope, noise, part
+        while first < self.held.size:
+            width, error, slope, noise = self.penalty.width(self.held.features[first]), 0, 0, 0
+            for slot in range(first, first + width):
+                part = self.face.free[slot] * (self.held.w[slot] if width > 1 else 1)
+                error, slope = error + part * self.residual[slot], slope + part * self.slope[slot]
+                noise += fabs(part) * self.held.norm[slot]
+            if fabs(error) > slack * noise and not (
+                2 * fabs(error / slope) * self.penalty_size < target
+            ):
+                return False
+            first += width
+        return True
 
     cdef inline double reach(self, int slot) noexcept nogil:
         """The fraction of the direction that takes a coordinate to the end of its piece."""
         cdef double d = self.direction[slot]
-        if not d:
-            return INFINITY
-        return ((self.upper[slot] if d > 0 else self.lower[slot]) - self.point[slot]) / d
+        cdef double own = (
+            (self.upper[slot] if d > 0 else self.lower[slot]) - self.point[slot]) / d if d else (
+            INFINITY)
+        return min(own, self.block_reach[slot]) if self.penalty.has_blocks and d else own
 
     cdef int list_obstacles(self, double* reaches) noexcept nogil:
         cdef int slot, count = 0
         cdef double end
+        cdef bint has_blocks = self.penalty.has_blocks
+        if has_blocks:
+            self.find_block_reaches()
         for slot in range(self.held.size):
             end = self.point[slot] + self.direction[slot]
-            if (end < self.lower[slot] or end > self.upper[slot]) and self.reach(slot) < 1:
+            if (end < self.lower[slot] or end > self.upper[slot] or (
+                has_blocks and self.block_reach[slot] < 1
+            )) and self.reach(slot) < 1:
                 reaches[count] = self.reach(slot)
                 count += 1
         return count
@@ -223,6 +309,8 @@ cdef class Newton(Owner):
             self.descent[slot] += fraction * (self.residual[slot] - self.descent[slot])
             if n_obstacles and self.reach(slot) <= fraction:
                 end = self.upper[slot] if self.direction[slot] > 0 else self.lower[slot]
+                if self.penalty.has_blocks and self.block_reach[slot] <= fraction:
+                    end = 0
                 overshoot[slot] = move - (end - self.point[slot])
                 self.point[slot], self.step[slot] = end, end - self.held.w[slot]
                 self.face.free[slot] = self.descent[slot] = 0
@@ -231,7 +319,7 @@ cdef class Newton(Owner):
                 self.step[slot] += move
                 self.point[slot] = clip(self.held.w[slot] + self.step[slot],
                                         self.lower[slot], self.upper[slot])
-        if n_stopped and most_stops > 1:
+        if n_stopped and (most_stops > 1 or self.penalty.has_blocks):
             quadratic.product(overshoot, self.image)
             self.n_products += 1
             for slot in range(size):
@@ -239,8 +327,11 @@ cdef class Newton(Owner):
         return n_stopped
 
     cdef int commit(self, Quadratic quadratic) except -1 nogil:
-        """Take the step if it descends. v follows the step itself, finer than w can record it."""
+        """Take the step if it descends. Return whether it was taken whole."""
         cdef int slot, size = self.held.size
+        if self.penalty.is_curved:
+            return quadratic.try_step(self.penalty, self.point, self.step, self.image,
+                                      MOST_HALVINGS) == 2
         quadratic.product(self.step, self.image)
         cdef double gain = 0
         for slot in range(size):
@@ -248,11 +339,14 @@ cdef class Newton(Owner):
                 self.held.v[slot] - self.slope[slot]
                 - (self.image[slot] + self.face.curvature[slot] * self.step[slot]) / 2)
         if not 0 <= gain < INFINITY:
-            return 0
-        self.held.loss -= (simd.dot(size, self.step, self.held.v)
-                           - simd.dot(size, self.step, self.image) / 2)
-        self.held.spread += self.held.length(self.step)
-        simd.axpy(size, -1, self.image, self.held.v)
-        memcpy(self.held.w, self.point, size * sizeof(double))
-        quadratic.take_last_step()
-        return 1
+            return False
+        quadratic.take(self.point, self.step, self.image)
+        return True
+
+
+cdef inline double short_dot(int n, const double* x, const double* y) noexcept nogil:
+    cdef int k
+    cdef double total = 0
+    for k in range(n):
+        total += x[k] * y[k]
+    return total

@@ -1,18 +1,11 @@
+from regcore._layout import Layout
 from regcore._validation import Floats, Indices, Mask
 
 class Penalty:
+    is_convex: bool
+    def __init__(self, layout: Layout, l1_share: float, l2_share: float) -> None: ...
     def value_at(self, w: Floats, alpha: float) -> float: ...
-    def apply_prox(self, z: Floats, step: float, alpha: float) -> None: ...
+    def prox_at(self, z: Floats, step: float, alpha: float) -> Floats: ...
     def pieces_at(
         self, features: Indices, w: Floats, alpha: float
     ) -> tuple[Mask, Floats, Floats]: ...
-
-class ElasticNetPenalty(Penalty):
-    def __init__(
-        self,
-        n_features: int,
-        l1_ratio: float,
-        factors: Floats | None = None,
-        lower: Floats | None = None,
-        upper: Floats | None = None,
-    ) -> None: ...

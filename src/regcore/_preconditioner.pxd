@@ -4,9 +4,11 @@ from regcore._working_set cimport WorkingSet
 
 
 cdef struct Face:
-    # By slot: 1 for the coordinates that a Newton step moves, else 0; the penalty's curvature.
+    # By slot: 1 for the coordinates that a Newton step moves, else 0; the penalty's curvature,
+    # or 0 where that is negative; and the `axis` of its `Bend`.
     double* free
     double* curvature
+    double* axis
 
 
 cdef class Preconditioner(Owner):

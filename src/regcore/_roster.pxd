@@ -22,6 +22,7 @@ cdef class Roster(Owner):
     cdef void hold_unscreenable(self) noexcept nogil
     cdef void hold_all_if_cheaper(self, int n_entering) noexcept nogil
     cdef int announce(self) except -1 nogil
+    cdef double crowding(self) noexcept nogil
     cdef int limit(self) noexcept nogil
     cdef int admit(self, int limit) except -1 nogil
     cdef int evict_idle(self, double alpha) except -1 nogil

@@ -32,14 +32,16 @@ cdef class Roster(Owner):
     cdef void hold(self, int feature) noexcept nogil:
         """Add a feature's group, with its gradient if that is known. `announce` must follow."""
         cdef Span block = self.group(feature)
-        cdef int j
+        cdef int j, place
         if self.held.slot_of[feature] >= 0:
             return
-        for j in range(block.first, block.first + block.width):
+        cdef bint is_ordered = self.penalty.block(feature).width > 1
+        for place in range(block.first, block.first + block.width):
+            j = self.penalty.order[place] if is_ordered else feature - feature % block.width + (
+                place - block.first)
             self.held.add(j, self.design.norm[j])
-            self.held.v[self.held.size - 1] = (
-                UNKNOWN if self.screen.box.radius[j] and self.needs_gradients
-                else self.screen.box.centre[j])
+            if self.needs_gradients:
+                self.held.v[self.held.size - 1] = self.screen.gradient_of(j)
             self.screen.close(j)
 
     cdef void hold_unscreenable(self) noexcept nogil:
@@ -72,15 +74,31 @@ cdef class Roster(Owner):
                 return self.design.gradient(first, self.held.v)
         return 0
 
+    cdef double crowding(self) noexcept nogil:
+        """The nonzero coefficients, or blocks, over how many of them the rows could determine."""
+        cdef int slot, first = 0, width, count = 0
+        if not self.penalty.has_blocks:
+            return self.held.support_size() / <double>self.design.n_rows
+        while first < self.held.size:
+            width = self.penalty.block(self.held.features[first]).width
+            for slot in range(first, first + width):
+                if self.held.w[slot]:
+                    count += min(width, self.design.n_outputs)
+                    break
+            first += width
+        return count / <double>self.design.n_rows
+
     cdef int limit(self) noexcept nogil:
         """How many to admit at once: the support again, or more if few have come in vain.
 
         Fewer as the support nears the number of rows, where it changes rather than grows.
         """
-        cdef int support = self.held.support_size(), room = abs(self.design.n_rows - support)
-        cdef Py_ssize_t growth = 2 if 3.0 * support > 2.0 * self.held.size else 1
+        cdef int n = self.design.n_rows // (self.design.n_outputs if self.penalty.has_blocks else 1)
+        cdef int support = <int>(self.crowding() * n + 0.5), room = abs(n - support)
+        cdef Py_ssize_t growth = 2 if 3.0 * self.held.support_size() > 2.0 * self.held.size else 1
         # The Gram of the square root of p features costs about as much as a scan.
-        cdef Py_ssize_t wanted = max(growth * support, <int>sqrt(self.design.n_features))
+        cdef Py_ssize_t wanted = max(growth * support, <int>sqrt(
+            self.screen.n_outside if self.penalty.has_blocks else self.design.n_features))
         return max(FEWEST_CHANGES, min(wanted, room // 5 + support // 10))
 
     cdef int admit(self, int limit) except -1 nogil:
@@ -89,7 +107,8 @@ cdef class Roster(Owner):
         if not self.screen.n_doubtful:
             return False
         cdef bint was_cut = self.screen.shortlist(self.penalty.alpha, limit)
-        self.hold_all_if_cheaper(self.screen.n_doubtful)
+        self.hold_all_if_cheaper(
+            self.screen.n_doubtful * self.penalty.block(self.screen.doubtful[0]).width)
         for k in range(self.screen.n_doubtful):
             self.hold(self.screen.doubtful[k])
         self.announce()
@@ -99,15 +118,17 @@ cdef class Roster(Owner):
         """Drop the blocks that are far from moving at the alpha last solved, if that will pay."""
         cdef int j, first = 0, slot, width, n_kept = 0, size = self.held.size
         cdef bint is_idle
-        if self.screen.n_doubtful <= (0 if self.method.horizon else size // 4):
+        if not self.screen.n_doubtful or (not self.method.horizon and size // 4 >= (
+            self.screen.n_doubtful * self.penalty.block(self.screen.doubtful[0]).width
+        )):
             return 0
         while first < size:
             width, is_idle = self.group(self.held.features[first]).width, True
             for slot in range(first, first + width):
                 j = self.held.features[slot]
-                is_idle = (
-                    is_idle and not self.held.w[slot] and self.penalty.can_screen(j)
-                    and pressure(self.penalty, j, self.held.v[slot], 0) < IDLE_PRESSURE * alpha)
+                is_idle = is_idle and not self.held.w[slot] and self.penalty.can_screen(j)
+            is_idle = is_idle and self.penalty.pressure(
+                width, self.held.features + first, self.held.v + first) < IDLE_PRESSURE * alpha
             for slot in range(first, first + (0 if is_idle else width)):
                 self.kept[n_kept] = slot
                 n_kept += 1
@@ -127,11 +148,17 @@ cdef class Roster(Owner):
 
     cdef double greatest_pressure(self) noexcept nogil:
         """The alpha at which the first of the held or doubtful zero coefficients would move."""
-        cdef int k
+        cdef int k, first = 0, width
         cdef double most = 0
         for k in range(self.screen.n_doubtful):
-            most = max(most, self.screen.pressure(self.screen.doubtful[k], 0))
-        for k in range(self.held.size):
-            if not self.held.w[k]:
-                most = max(most, pressure(self.penalty, self.held.features[k], self.held.v[k], 0))
+            most = max(most, pressure(self.screen, self.screen.doubtful[k], 0))
+        while first < self.held.size:
+            width = self.penalty.block(self.held.features[first]).width
+            for k in range(first, first + width):
+                if self.held.w[k]:
+                    break
+            else:
+                most = max(most, self.penalty.pressure(width, self.held.features + first,
+                                                       self.held.v + first))
+            first += width
         return most

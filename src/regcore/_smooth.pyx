@@ -10,6 +10,7 @@ import numpy as np
 from regcore._certificate cimport Certificate
 from regcore._engine cimport MOST_IDLE_ROUNDS, Solver
 from regcore._fitted cimport Fitted, Trial
+from regcore._jumps cimport LEAST_SHARE, Jumps
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, UNBOUNDED, Ledger
 from regcore._line cimport LineSearch
 from regcore._model cimport Model
@@ -21,6 +22,7 @@ cdef enum:
     SAMPLED_ROWS_PER_FEATURE = 40
     # So many steps in a row must run away before a fit is said to have no minimum.
     RUNAWAY_STEPS = 5
+    TOP_BISECTIONS = 16
 
 # The model is solved to this share of the tolerance, or roughly to this share of its gap.
 cdef double MODEL_SHARE = 0.5
@@ -49,12 +51,14 @@ cdef class SmoothSolver(Solver):
     pay for a new one, and near the path one step both solves and certifies an alpha.
 
     A loss with no dual stops once a step's d'Hd is below a hundredth of the tolerance.
-    An iteration is a step with a new Hessian or new features.
+    With a penalty that is not convex, it stops once the root of that is about the tolerance, and
+    no coefficient gains by leaving zero. An iteration is a step with a new Hessian or new features.
     """
 
     cdef Model model
     cdef Fitted fitted
     cdef LineSearch line
+    cdef Jumps jumps
     cdef double tol, null_loss, last_energy, last_reach, wasted
     # Beside the damping: the last that gave a useful step, and the most needed lately.
     cdef double damping, trusted, caution, easing
@@ -65,7 +69,7 @@ cdef class SmoothSolver(Solver):
 
     def __init__(self, Model model, Penalty penalty, double tol, int max_iter):
         self.model, self.fitted, self.tol, self.intercepts = model, model.fitted, tol, []
-        self.line = LineSearch(model, penalty)
+        self.line, self.jumps = LineSearch(model, penalty), Jumps(model, penalty)
         self.first_levels = self.doubles(model.n_outputs)
         memcpy(self.first_levels, self.fitted.levels, model.n_outputs * sizeof(double))
         Solver.__init__(self, model, penalty, MODEL_SHARE * tol, max_iter)
@@ -82,13 +86,30 @@ cdef class SmoothSolver(Solver):
         # The null loss may itself be no more than the predictor's rounding.
         cdef double size = self.model.curvature.predictor_size + sqrt(self.model.curvature.total)
         self.model.null_loss = max(self.null_loss, 16 * self.model.rounding * size * size)
-        if self.model.n_outputs > 1:
-            with nogil:
-                self.screen.scan_exactly()
         return 0
 
     def set_tol(self, double tol):
         self.tol, self.certifier.tol = tol, MODEL_SHARE * tol
+
+    def alpha_max(self, Penalty penalty):
+        """Under a concave penalty the model only brackets it, and the loss itself has to say."""
+        cdef double high = Solver.alpha_max(self, penalty), low = high / 8
+        cdef int _
+        if self.penalty.is_convex or not high:
+            return high
+        with nogil:
+            self.penalty.alpha = low
+            self.screen.predict(low)
+            self.roster.admit(self.roster.limit())
+            self.method.choose()
+            self.anchor()
+            for _ in range(TOP_BISECTIONS):
+                self.penalty.alpha = sqrt(low) * sqrt(high)
+                if self.jumps.find(self.certifier.floor(), False):
+                    low = self.penalty.alpha
+                else:
+                    high = self.penalty.alpha
+        return high * (1 + 1e-4)
 
     def pop_intercepts(self):
         """Those of each solution since the last call, with a column for each output."""
@@ -169,6 +190,7 @@ cdef class SmoothSolver(Solver):
             self.model.reweigh(self.damping, stride)
             self.method.forget()
             self.wasted = self.n_stale_steps = 0
+            self.note_curvature()
         self.n_iter += self.is_fresh or self.is_news
         self.method.choose()
         self.model.expand()
@@ -186,11 +208,19 @@ cdef class SmoothSolver(Solver):
         self.review()
         return is_done
 
+    cdef void note_curvature(self) noexcept nogil:
+        """Tell the penalty of the mean curvature, if that has changed enough to retune for."""
+        cdef double least = LEAST_SHARE * self.model.curvature.total / self.model.n_outputs
+        if least and not 0.9 < least / self.penalty.loss_curvature < 1.2:
+            self.penalty.loss_curvature = least
+
     cdef void review(self) noexcept nogil:
         """Judge the Hessian and its damping by the step that they gave."""
         cdef double energy = self.line.energy, rate = energy / self.last_energy, n_left = 0
         cdef double goal = 10 * self.certifier.target_for(self.fitted.loss)
         cdef bint is_short = self.line.length < 1
+        if self.line.length < 0.5 and self.is_fresh and not self.penalty.is_convex:
+            self.penalty.step_share = max(self.penalty.step_share / 4, 1e-3)
         if self.model.curvature.stride > 1:
             self.may_sample &= not is_short and self.line.stiffness < 1.6
         elif self.is_fresh:
@@ -251,6 +281,9 @@ cdef class SmoothSolver(Solver):
         state.target = max(self.tol * state.objective, self.certifier.floor())
         cdef double error = self.model.rounding * self.model.curvature.predictor_size
         state.rounding += error * (sqrt(2 * loss) + error)
+        if not self.penalty.is_convex:
+            state.gap += 0.1 * sqrt(self.line.energy) * sqrt(state.objective)
+            return 0
         if not self.fitted.kernel.has_dual:
             state.gap += 100 * self.line.energy
             return 0
@@ -268,7 +301,7 @@ cdef class SmoothSolver(Solver):
         state.gap = min(max(state.penalty_gap, 0) + gap, state.objective)
         return 0
 
-    cdef bint has_no_minimum(self) noexcept nogil:
+    cdef int has_no_minimum(self) except -1 nogil:
         cdef double least = VANISHING_SHARE * self.null_loss
         # On the tail of an exponential, every Newton step moves a predictor by about 1.
         cdef double reach = self.line.free_reach(), last_reach = self.last_reach
@@ -299,7 +332,7 @@ cdef class SmoothSolver(Solver):
         cdef int n_idle = 0
         cdef bint is_settled, polish
         self.n_iter, self.n_runaways, self.has_run_free = 0, 0, False
-        self.subproblem.work, self.method.needs_rows = 0, False
+        self.subproblem.work, self.method.needs_rows, self.penalty.step_share = 0, False, 1
         self.line.extrapolate(alpha)
         cdef bint is_rough = self.approach(alpha)
         self.is_news = True
@@ -328,7 +361,12 @@ cdef class SmoothSolver(Solver):
                 state.gap += (1 - most_theta) * (state.objective - state.gap)
                 gap = state.gap + state.rounding
                 if is_settled and gap <= state.target and not (polish and most_theta < 1 - 1e-12):
-                    return CONVERGED
+                    if self.penalty.is_convex or not self.has_spare_iteration() or (
+                        not self.jumps.find(1e-3 * state.target + state.rounding, True)
+                    ):
+                        return CONVERGED
+                    self.is_news, self.wants_hessian, best_gap, n_idle = True, True, INFINITY, 0
+                    continue
                 if self.n_iter >= self.max_iter:
                     return CONVERGED if gap <= state.target else OUT_OF_ITERATIONS
                 if is_settled and not self.screen.n_doubtful:

@@ -1,8 +1,13 @@
 from regcore._cd cimport Quadratic
 from regcore._certificate cimport Certificate, Certifier
+from regcore._memory cimport Owner, Scratch
 from regcore._newton cimport Newton
 from regcore._preconditioner cimport Preconditioner
 from regcore._penalty cimport Penalty
+
+cdef enum:
+    MOST_NEWTON_STEPS = 500
+    MOST_IDLE_STEPS = 4
 
 
 cdef struct Goal:
@@ -16,7 +21,7 @@ cdef struct Goal:
     double budget
 
 
-cdef class Subproblem:
+cdef class Subproblem(Owner):
     cdef Penalty penalty
     cdef Certifier certifier
     cdef Newton newton
@@ -29,7 +34,12 @@ cdef class Subproblem:
     # The cost of this alpha's sweeps and products since a factor was last in use.
     cdef double work
     cdef int appetite, n_sweeps
+    cdef Scratch arrays, earlier
+    # The alpha of the held coefficients; and the nonzeros in `earlier`, with their alpha.
+    cdef double last_alpha, earlier_alpha
+    cdef int n_earlier
 
+    cdef int extrapolate(self, Quadratic quadratic) except -1 nogil
     cdef double entry_threshold(self) noexcept nogil
     cdef int minimise(self, Quadratic quadratic, Preconditioner preconditioner,
                       Goal goal) except -1 nogil

@@ -1,25 +1,68 @@
 """Penalised least squares on the working set: sweeps find the face, and Newton steps solve it."""
 
-cimport cython
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport log
+from libc.math cimport NAN, log
+from libc.string cimport memcpy
 
+from regcore._memory cimport reserve
+from regcore._penalty cimport term_of
+from regcore._prox cimport clip
 from regcore._select cimport kth_smallest
 
 cdef enum:
-    MOST_NEWTON_STEPS = 500
-    MOST_IDLE_STEPS = 4
     MOST_UNCHECKED_SWEEPS = 10
     LEAST_APPETITE = 8
     MOST_APPETITE = 1 << 24
 
 
-@cython.final
-cdef class Subproblem:
+cdef class Subproblem(Owner):
     def __init__(self, Certifier certifier):
         self.certifier, self.penalty = certifier, certifier.penalty
         self.newton = Newton(certifier.design.held, self.penalty, certifier.design.rounding)
-        self.appetite = MOST_APPETITE
+        self.appetite, self.last_alpha, self.earlier_alpha = MOST_APPETITE, NAN, NAN
+
+    cdef int extrapolate(self, Quadratic quadratic) except -1 nogil:
+        """At a new alpha, move to where the last two solutions point, if that descends.
+
+        A block, or a lone coefficient, stops at zero rather than pass it.
+        """
+        cdef int k, slot, first = 0, width, size = quadratic.held.size
+        cdef const double* w = quadratic.held.w
+        cdef const int* features = quadratic.held.features
+        cdef double alpha = self.penalty.alpha, overlap
+        cdef double length = (alpha - self.last_alpha) / (self.last_alpha - self.earlier_alpha)
+        if alpha == self.last_alpha or quadratic.design.n_renewals:
+            return 0
+        cdef double* point = reserve(self, &self.arrays, 3 * <size_t>size)
+        cdef double* step = point + size
+        memcpy(step, w, size * sizeof(double))
+        for k in range(self.n_earlier):
+            slot = quadratic.held.slot_of[<int>self.earlier.data[2 * k]]
+            if slot >= 0:
+                step[slot] -= self.earlier.data[2 * k + 1]
+        self.earlier_alpha, self.last_alpha, self.n_earlier = self.last_alpha, alpha, 0
+        reserve(self, &self.earlier, 2 * <size_t>size)
+        for slot in range(size):
+            if w[slot]:
+                self.earlier.data[2 * self.n_earlier] = features[slot]
+                self.earlier.data[2 * self.n_earlier + 1] = w[slot]
+                self.n_earlier += 1
+        if not (0 < length < 2 and self.n_earlier):
+            return 0
+        while first < size:
+            width, overlap = self.penalty.width(features[first]), 0
+            for slot in range(first, first + width):
+                point[slot] = w[slot] and w[slot] + length * step[slot]
+                overlap += point[slot] * w[slot]
+            for slot in range(first, first + width):
+                point[slot] = clip(
+                    point[slot] if overlap > 0 or not self.penalty.rise[features[slot]] else 0,
+                    term_of(self.penalty, features[slot]).lower,
+                    term_of(self.penalty, features[slot]).upper)
+                step[slot] = point[slot] - w[slot]
+            first += width
+        quadratic.try_step(self.penalty, point, step, step + size, 0)
+        return 0
 
     cdef double entry_threshold(self) noexcept nogil:
         """The least move that earns a place on the face.
@@ -69,7 +112,8 @@ cdef class Subproblem:
             if not (predict or self.is_smooth):
                 last_moved = moved
                 is_choosy = on_minimum and not n_idle and preconditioner.has_rank
-                moved = quadratic.sweep(self.penalty, on_minimum,
+                # Under a concave penalty, a coordinate may gain by leaping from its face's minimum.
+                moved = quadratic.sweep(self.penalty, on_minimum and self.penalty.is_convex,
                                         self.entry_threshold() if is_choosy else 0)
                 rate = moved / last_moved if last_moved else 1
                 gap *= min(rate, 1)

@@ -100,7 +100,8 @@ cdef class TiledDesign(LocalDesign):
     cdef int products(self, int count, const double* given, double* out, bint is_transposed,
                       const Tile* whole) except -1 nogil:
         """With the held columns, or unless NULL a `whole` matrix. Tasks are parts of the rows."""
-        cdef double cost = self.pass_cost() * count / 2
+        cdef double cost = count / 2.0 * (
+            stream_cost(<double>self.n_rows * whole.n_columns) if whole else self.pass_cost())
         cdef ProductJob job = ProductJob(
             <void*>self, whole, whole.n_columns if whole else self.held.size, count, given, out,
             is_transposed, min(self.team.parts(cost), self.n_rows))

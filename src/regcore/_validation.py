@@ -1,7 +1,7 @@
 """Checks on scalars and vectors. Every error names the argument and the cause."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Set
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -26,6 +26,12 @@ def check_number(name: str, value: Any, most: float = math.inf) -> float:
     if not 0 <= number <= most or number == math.inf:
         allowed = "finite and non-negative" if most == math.inf else f"from 0 to {most:g}"
         raise ValueError(f"{name} must be {allowed}, not {value}")
+    return number
+
+
+def check_above(name: str, value: Any, least: float) -> float:
+    if not (number := check_number(name, value)) > least:
+        raise ValueError(f"{name} must be above {least:g}, not {value}")
     return number
 
 
@@ -151,6 +157,24 @@ def check_labels(name: str, labels: tuple[Any, ...], names: tuple[str, ...] | No
     """Values are matched to features by position, so labels that say otherwise are a mistake."""
     if names and labels != names and set(labels) & set(names):
         raise ValueError(f"{name} is labelled in another order than X's columns: reindex it")
+
+
+def group_codes(groups: Any) -> NDArray[np.intp]:
+    """The groups, numbered from 0."""
+    if isinstance(groups, str | bytes | Mapping | Set) or not np.iterable(groups):
+        raise TypeError(f"groups must be a sequence of labels, not {groups!r}")
+    labels = np.asarray(groups) if hasattr(groups, "__array__") else groups
+    if isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind in "iub":
+        codes = np.unique(labels, return_inverse=True)[1]
+    else:
+        numbers: dict[Hashable, int] = {}
+        try:
+            codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.intp)
+            if any(label != label for label in numbers):
+                raise ValueError("groups contains a missing label")
+        except TypeError as error:
+            raise TypeError(f"groups must hold hashable labels, none missing: {error}") from None
+    return codes
 
 
 def as_penalty_factors(penalty_factor: Any, n_features: int) -> Floats:

@@ -14,4 +14,5 @@ cdef class WorkingSet(Owner):
     cdef void add(self, int feature, double norm) noexcept nogil
     cdef void keep(self, int count, const int* slots) noexcept nogil
     cdef int support_size(self) noexcept nogil
+    cdef void lone_steps(self, double* out) noexcept nogil
     cdef double length(self, const double* x) noexcept nogil

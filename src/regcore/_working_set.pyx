@@ -45,6 +45,15 @@ cdef class WorkingSet(Owner):
             count += self.w[slot] != 0
         return count
 
+    cdef void lone_steps(self, double* out) noexcept nogil:
+        """The step that minimises the loss in each coordinate alone; for a null column, any."""
+        cdef int slot
+        cdef double shortest = 0
+        for slot in range(self.size):
+            shortest = max(shortest, self.norm[slot])
+        for slot in range(self.size):
+            out[slot] = 1 / (self.norm[slot] or shortest or 1) ** 2
+
     cdef double length(self, const double* x) noexcept nogil:
         """The size of a vector of coefficients, in units of the linear predictor."""
         cdef int slot

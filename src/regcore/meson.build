@@ -35,20 +35,22 @@ py.extension_module(
 )
 
 foreach name : [
-  '_bilinear', '_bytes', '_cd', '_certificate', '_coupled', '_curvature', '_dense', '_design',
-  '_elementwise', '_engine', '_factor', '_fitted', '_lapack', '_ledger', '_line', '_local', '_loss',
-  '_mapping', '_margins', '_memory', '_method', '_model', '_newton', '_panels', '_penalty',
-  '_preconditioner', '_products', '_prox', '_qr', '_roster', '_row_lists', '_sampled', '_scatter',
-  '_screen', '_smooth', '_sparse', '_subproblem', '_table', '_team', '_tiled', '_working_set',
+  '_accelerated', '_bilinear', '_blocks', '_bytes', '_cd', '_certificate', '_clusters', '_coupled',
+  '_curvature', '_custom', '_dense', '_design', '_elementwise', '_engine', '_factor', '_fitted',
+  '_group_screen', '_groups', '_jumps', '_kronecker', '_lapack', '_ledger', '_line', '_local',
+  '_loss', '_mapping', '_margins', '_memory', '_method', '_model', '_newton', '_outputs', '_panels',
+  '_penalty', '_preconditioner', '_products', '_prox', '_qr', '_rays', '_roster', '_row_lists',
+  '_sampled', '_scatter', '_screen', '_separable', '_smooth', '_sparse', '_subproblem', '_table',
+  '_targets', '_team', '_tiled', '_together', '_whole', '_working_set',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
 endforeach
 
 py.install_sources(
   '__init__.py', '_axes.py', '_categories.py', '_columns.py', '_config.py', '_criteria.py',
-  '_labels.py', '_matrix.py', '_norm_maps.py', '_operands.py', '_prediction.py', '_progress.py',
-  '_results.py', '_roots.py', '_shrinkage.py', '_threads.py', '_tweedie.py', '_validation.py',
-  'losses.py', 'penalties.py', 'prox.py', 'py.typed',
+  '_labels.py', '_layout.py', '_matrix.py', '_norm_maps.py', '_operands.py', '_prediction.py',
+  '_progress.py', '_results.py', '_roots.py', '_shrinkage.py', '_threads.py', '_tweedie.py',
+  '_validation.py', 'losses.py', 'prox.py', 'py.typed',
   '_completion/__init__.py', '_completion/_certificate.py', '_completion/_factors.py',
   '_completion/_pattern.py', '_completion/_problem.py', '_completion/_solver.py',
   '_completion/_spectrum.py', '_completion/_steps.py',
@@ -64,6 +66,8 @@ py.install_sources(
   'estimators/_logistic_cv.py', 'estimators/_paths.py', 'estimators/_posterior.py',
   'estimators/_regularized.py', 'estimators/_ridge.py', 'estimators/_soft_impute.py',
   'estimators/_svc.py',
+  'penalties/__init__.py', 'penalties/_base.py', 'penalties/_custom.py',
+  'penalties/_elastic_net.py', 'penalties/_separable.py', 'penalties/_structured.py',
   'selection/__init__.py', 'selection/_api.py', 'selection/_basis.py', 'selection/_curved.py',
   'selection/_doubts.py', 'selection/_folds.py', 'selection/_leave_out.py',
   'selection/_leverages.py', 'selection/_moments.py', 'selection/_result.py',
@@ -74,10 +78,11 @@ py.install_sources(
   'solvers/_pivots.py', 'solvers/_problem.py', 'solvers/_pursuit.py', 'solvers/_quadratic.py',
   'solvers/_relax.py', 'solvers/_run.py', 'solvers/_scored.py', 'solvers/_scoring.py',
   'solvers/_smooth.py', 'solvers/_solutions.py', 'solvers/_span.py', 'solvers/_squared.py',
-  'solvers/_squared_hinge.py', 'solvers/_start.py',
-  '_bilinear.pyi', '_coupled.pyi', '_dense.pyi', '_design.pyi', '_elementwise.pyi', '_engine.pyi',
-  '_fitted.pyi', '_isa.pyi', '_lapack.pyi', '_ledger.pyi', '_local.pyi', '_loss.pyi',
-  '_margins.pyi', '_model.pyi', '_penalty.pyi', '_products.pyi', '_sampled.pyi', '_scatter.pyi',
-  '_smooth.pyi', '_sparse.pyi', '_team.pyi',
+  'solvers/_squared_hinge.py', 'solvers/_start.py', 'solvers/_tied.py',
+  '_bilinear.pyi', '_coupled.pyi', '_custom.pyi', '_dense.pyi', '_design.pyi', '_elementwise.pyi',
+  '_engine.pyi', '_fitted.pyi', '_groups.pyi', '_isa.pyi', '_lapack.pyi', '_ledger.pyi',
+  '_local.pyi', '_loss.pyi', '_margins.pyi', '_model.pyi', '_penalty.pyi', '_products.pyi',
+  '_sampled.pyi', '_scatter.pyi', '_separable.pyi', '_smooth.pyi', '_sparse.pyi', '_targets.pyi',
+  '_team.pyi', '_whole.pyi',
   subdir: 'regcore', preserve_path: true,
 )

@@ -8,7 +8,7 @@ v may have any shape. The result is float32 if v is, and otherwise float64. It g
 is given, which may be v itself. NaN passes through the elementwise maps; the others refuse it.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from regcore._elementwise import (
     soft_threshold,
 )
 from regcore._operands import as_operands
-from regcore._validation import as_floats, check_count, check_finite, check_number
+from regcore._validation import as_floats, check_count, check_finite, check_number, group_codes
 
 __all__ = [
     "elastic_net",
@@ -183,20 +183,7 @@ def _falling(weights: ArrayLike, count: int) -> _Array:
 
 
 def _codes(groups: Any, x: _Array) -> NDArray[np.intp]:
-    """The groups, numbered from 0."""
-    if isinstance(groups, str | bytes | Mapping | Set) or not np.iterable(groups):
-        raise TypeError(f"groups must be a sequence of labels, not {groups!r}")
-    labels = np.asarray(groups) if hasattr(groups, "__array__") else groups
-    if isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind in "iub":
-        codes = np.unique(labels, return_inverse=True)[1]
-    else:
-        numbers: dict[Hashable, int] = {}
-        try:
-            codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.intp)
-            if any(label != label for label in numbers):
-                raise ValueError("groups contains a missing label")
-        except TypeError as error:
-            raise TypeError(f"groups must hold hashable labels, none missing: {error}") from None
+    codes = group_codes(groups)
     length = (1, *x.shape)[-1]
     if len(codes) != length:
         raise ValueError(f"groups has {len(codes)} labels, but v's last axis has length {length}")

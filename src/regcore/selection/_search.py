@@ -62,7 +62,7 @@ class Search:
         problem, team = problems[0], self.team
         tracks: list[Track] = []
         n_tests = np.zeros(problem.n_rows)
-        for indices, cells in self._batches(problem):
+        for indices, cells in self._batches(problem, any(each.ties_outputs for each in problems)):
             moments = None if cells is None or tracks else cells.moments()
             tracks = tracks or [self._follow(each, grid, moments) for each in problems]
             indices = [k for k in indices if is_scored(problem, self.folds[k])]
@@ -81,8 +81,10 @@ class Search:
             track.predictions /= np.where(n_tests, n_tests, np.nan)[:, None, None]
         return tracks
 
-    def _batches(self, problem: Problem) -> Iterator[tuple[Sequence[int], Cells | None]]:
-        if not problem.is_squared or not suits_moments(problem, len(self.folds)):
+    def _batches(
+        self, problem: Problem, is_tied: bool
+    ) -> Iterator[tuple[Sequence[int], Cells | None]]:
+        if is_tied or not problem.is_squared or not suits_moments(problem, len(self.folds)):
             yield range(len(self.folds)), None
             return
         for indices, labels in batches(problem, list(self.folds)):

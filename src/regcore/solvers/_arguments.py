@@ -7,6 +7,7 @@ import numpy as np
 from regcore import _labels, losses, penalties
 from regcore import _validation as check
 from regcore._categories import find_levels, widths
+from regcore._layout import Layout
 from regcore._matrix import (
     Matrix,
     as_plain_rows,
@@ -33,6 +34,7 @@ class Arguments:
     columns as they are; a classifier's are ones and zeros, and `codes` number its rows' `classes`.
 
     Rows that are to be scored by the fit of another problem take its classes and levels, `like`.
+    Outputs are fitted as one problem if the loss or the penalty `ties_outputs`.
     A `loss` of None is logistic for two classes, and multinomial for more.
     """
 
@@ -164,6 +166,12 @@ class Arguments:
 
     def _take_penalty(self, penalty: Any) -> None:
         self.penalty = check.resolve("penalty", penalty, penalties.Penalty, penalties._BY_NAME)
+        self.groups = self.penalty._groups(self.n_features, self.levels, self.feature_names)
+        self.ties_outputs = self.loss._couples_outputs or (
+            self.y.shape[1] > 1 and self.penalty._ties_outputs()
+        )
+        n_outputs = self.y.shape[1] if self.ties_outputs else 1
+        self.penalty._check(Layout(self.n_features, n_outputs, bounds=self.given_bounds))
         self.center: Any = None
         self.matrix: Any = None
         self.known_term, self.bounds = self.offset, self.given_bounds
@@ -181,8 +189,7 @@ class Arguments:
     def _check_support(self) -> None:
         if self.matrix is not None and not self.is_squared:
             raise ValueError(
-                f"a penalty matrix needs squared loss: {self.loss} takes L1, L1L2, and L2 with or "
-                "without a center"
+                f"a penalty matrix needs squared loss: {self.loss} takes L2 without one"
             )
         if type(self.loss) is losses.Hinge and not self.is_plain_ridge():
             raise ValueError(

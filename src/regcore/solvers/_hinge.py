@@ -51,7 +51,7 @@ class HingeRun(Run):
 
     def _copied_rows(self) -> _Rows:
         problem, factors = self.problem, self.problem.penalty_factors()
-        features = np.flatnonzero((factors < np.inf) & (self.design.norms != 0)).astype(np.intc)
+        features = problem.movable_features(self.design)
         columns, stretches = (
             problem.columns(self.design, features, self.team),
             factors[features] ** -0.5,

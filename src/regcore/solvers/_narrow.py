@@ -33,8 +33,7 @@ class NarrowRun(SmoothRun):
 
     @Lazy
     def _columns(self) -> Columns:
-        counts = (self.problem.penalty_factors() < np.inf) & (self.design.norms != 0)
-        features = np.flatnonzero(counts).astype(np.intc)
+        features = self.problem.movable_features(self.design)
         design = self.design if isinstance(self.problem.X, np.ndarray) else self._take_design()
         return self.problem.columns(design, features, self.team)
 

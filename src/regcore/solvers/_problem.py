@@ -11,6 +11,7 @@ from regcore import _validation as check
 from regcore._columns import Columns, columns_of
 from regcore._dense import DenseDesign
 from regcore._design import Design, size_limits
+from regcore._layout import Groups, Layout
 from regcore._local import LocalDesign
 from regcore._matrix import (
     compressed_parts,
@@ -27,10 +28,13 @@ _SMALLEST, _LARGEST = size_limits
 class Problem(Arguments):
     """Everything about a fit but alpha."""
 
+    # How many of the `n_features` stand for each column of X.
+    _n_copies = 1
+
     def output_groups(self) -> list[slice]:
         """The runs of y's columns that are fitted together."""
         count = self.y.shape[1]
-        width = count if self.loss._couples_outputs else 1
+        width = count if self.ties_outputs else 1
         return [slice(first, first + width) for first in range(0, count, width)]
 
     def offsets_of(self, outputs: slice) -> Floats | None:
@@ -44,6 +48,7 @@ class Problem(Arguments):
         width = self.output_groups()[0].stop
         return self.replace(
             n_features=width * self.n_features,
+            _n_copies=width,
             feature_names=self.feature_names
             and tuple(np.repeat(self.feature_names, width).tolist()),
             factors=None if self.factors is None else np.repeat(self.factors, width),
@@ -93,6 +98,7 @@ class Problem(Arguments):
         return self.replace(
             X=for_kernels(self.X[:, features]) if keep_data else None,
             n_features=len(features),
+            groups=self.groups and Groups(*(each[features] for each in self.groups)),
             factors=None if self.factors is None else self.factors[features],
             bounds=self.bounds and tuple(side[features] for side in self.bounds),
             y=y,
@@ -165,23 +171,32 @@ class Problem(Arguments):
                     f"X {self._describe(j)} varies by less than {_SMALLEST:g}: rescale it"
                 )
 
+    def movable_features(self, design: Design) -> Indices:
+        """Those that are neither excluded nor constant."""
+        is_movable = (self.penalty_factors() < np.inf) & (design.norms != 0)
+        return np.flatnonzero(is_movable).astype(np.intc)
+
     def columns(self, design: LocalDesign, features: Indices, team: Team) -> Columns:
         return columns_of(self.X, design, self.weights, features, team)
 
     def penalty_kernel(self, penalty: penalties.Penalty, design: Design) -> _penalty.Penalty:
         """The penalty on the design's scaled columns."""
         if not self.bounds:
-            return penalty._kernel(self.n_features, self.factors)
+            return penalty._kernel(self._layout())
         return self.scaled_penalty_kernel(penalty, design.scales, design.norms)
 
     def scaled_penalty_kernel(
         self, penalty: penalties.Penalty, scales: Floats, norms: Floats
     ) -> _penalty.Penalty:
         if not self.bounds:
-            return penalty._kernel(self.n_features, self.factors)
+            return penalty._kernel(self._layout())
         with np.errstate(over="ignore"):
             lower, upper = (side * scales for side in self.bounds)
             forced = np.abs(np.clip(0, lower, upper)) * np.maximum(norms, 1)
         if forced.max() > _LARGEST:
             raise ValueError(f"bounds force {self._describe(int(forced.argmax()))} to overflow")
-        return penalty._kernel(self.n_features, self.factors, (lower, upper))
+        return penalty._kernel(self._layout((lower, upper)))
+
+    def _layout(self, bounds: tuple[Floats, Floats] | None = None) -> Layout:
+        count = self._n_copies
+        return Layout(self.n_features // count, count, self.groups, self.factors, bounds)

@@ -9,9 +9,9 @@ from regcore._engine import Solver
 from regcore._validation import Indices, check_number
 from regcore.penalties import L1
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import Run, snap_to_bounds
+from regcore.solvers._run import Run
 from regcore.solvers._smooth import SmoothRun
-from regcore.solvers._solutions import Solutions
+from regcore.solvers._solutions import Solutions, snap_to_bounds
 
 
 def check_relax(share: Any, problem: Problem) -> float:

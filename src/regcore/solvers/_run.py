@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from regcore._local import LocalDesign
 from regcore._team import Team
 from regcore._threads import Lazy
@@ -53,10 +51,3 @@ class Run(ABC):
 
     def cached_gram(self, features: Indices) -> Floats | None:
         return None
-
-
-def snap_to_bounds(values: Floats, features: Indices, bounds: tuple[Floats, Floats]) -> None:
-    """Undoing a column's scale can round a coefficient off its bound."""
-    for side in bounds:
-        ends = side[features]
-        np.copyto(values, ends, where=np.abs(values - ends) <= 1e-15 * np.abs(values))

@@ -8,18 +8,17 @@ from scipy import sparse
 
 from regcore._fitted import Fitted
 from regcore._local import LocalDesign
-from regcore._matrix import MOST_PER_AXIS, check_memory
+from regcore._loss import SummedLoss
+from regcore._matrix import check_outputs
 from regcore._model import Model
 from regcore._smooth import SmoothSolver
-from regcore._threads import Lazy
+from regcore._threads import Lazy, cuts
 from regcore._validation import Floats, Mask
 from regcore.losses import SquaredHinge
 from regcore.solvers._problem import Problem
-from regcore.solvers._run import Run, snap_to_bounds
-from regcore.solvers._solutions import Solutions
+from regcore.solvers._run import Run
+from regcore.solvers._solutions import Solutions, by_output
 
-# What a solver's work arrays take for each output, rounded up.
-_BYTES_PER_ROW, _BYTES_PER_FEATURE = 160, 320
 _STAGE_RATIO = 3
 
 
@@ -66,16 +65,21 @@ class SmoothRun(Run):
         return self._solvers[outputs.start]
 
     def _new_solver(self, outputs: slice) -> tuple[SmoothSolver, Model]:
-        problem, loss, (n, p) = self.problem, self.problem.loss, self.problem.X.shape
+        problem, loss = self.problem, self.problem.loss
         y, offset = problem.y.T[outputs], problem.offsets_of(outputs)
-        if len(y) * max(n, p) > MOST_PER_AXIS:
-            raise ValueError(f"{len(y):,} classes are too many for X of shape {(n, p)}")
-        n_bytes = len(y) * (_BYTES_PER_ROW * n + _BYTES_PER_FEATURE * p + 40 * len(y))
-        check_memory(n_bytes, f"a fit of {len(y):,} classes")
+        check_outputs(len(y), problem.X.shape, "targets" if problem.classes is None else "classes")
         weights, levels = problem.shares(), np.zeros(len(y))
+        runs = [outputs] if loss._couples_outputs else list(cuts(len(y), 1))
         if problem.fit_intercept:
-            levels = loss._first_levels(y, weights, offset)
-        fitted = Fitted(loss._kernel(len(y)), loss._encode(y), weights, offset, levels, self.team)
+            levels = np.concatenate(
+                [
+                    loss._first_levels(y[k], weights, None if offset is None else offset[k])
+                    for k in runs
+                ]
+            )
+        kernel = loss._kernel(len(y)) if len(runs) == 1 else SummedLoss(loss._kernel(1), len(y))
+        encoded = np.concatenate([loss._encode(y[k]) for k in runs])
+        fitted = Fitted(kernel, encoded, weights, offset, levels, self.team)
         is_smooth = problem.penalty._is_quadratic() and not problem.bounds
         model = Model(self._take_design(), fitted, is_smooth)
         penalty = self._coordinates().penalty_kernel(problem.penalty, model)
@@ -110,7 +114,7 @@ class SmoothRun(Run):
                     start -= start[:, :1] * self._pinned[:, None]
                 solver.restart(own[0], start.ravel())
             elif isinstance(problem.loss, SquaredHinge) and problem.penalty._is_sparse():
-                penalty = problem.penalty_kernel(problem.penalty, model)
+                penalty = self._coordinates().penalty_kernel(problem.penalty, model)
                 top = self._reached.get(outputs.start) or solver.alpha_max(penalty)
                 stops = _with_stages(top, own)
             limit = min(most * width, model.n_features) if stops is own else model.n_features
@@ -140,26 +144,17 @@ class SmoothRun(Run):
         alphas: Any,
     ) -> Solutions:
         problem, (n_alphas, width) = self.problem, intercepts.shape
-        features = places // width
-        if problem.bounds and problem.standardize:
-            snap_to_bounds(values, features, problem.bounds)
-        # Coupled outputs have one objective, which the first of their records holds.
-        table = np.zeros((n_alphas, width), records.dtype)
-        table[:, 0], table["method"] = records, records["method"][:, None]
-        table["intercept"] = intercepts
-        if width == 1:
-            return Solutions(table, values, features, starts, problem.n_features)
-        table["df"][:, 0] = np.nan
-        rows = np.repeat(width * np.arange(n_alphas), np.diff(starts)) + places % width
-        shape = n_alphas * width, problem.n_features
-        coefs: Any = sparse.csr_array((values, (rows, features)), shape=shape)
+        solutions = by_output(problem, records, values, places, starts, intercepts)
+        if not problem.loss._couples_outputs:
+            return solutions
+        table, coefs = solutions.records, solutions.coefs()
         # Adding the same to every class changes nothing, so what costs nothing sums to zero.
         table["intercept"] -= intercepts.mean(axis=1, keepdims=True)
         is_free = np.where(alphas[:n_alphas, None], *map(self._shifts_freely, (1, 0)))
         if is_free.any():
             coefs = coefs.toarray().reshape(n_alphas, width, -1)
             coefs -= coefs.mean(axis=1, keepdims=True) * is_free[:, None]
-            coefs = sparse.csr_array(coefs.reshape(shape))
+            coefs = sparse.csr_array(coefs.reshape(table.size, -1))
         return Solutions.of(table, coefs)
 
 

@@ -93,9 +93,36 @@ class Solutions(NamedTuple):
         return Solutions.of(self.records, coefs.reshape(self.records.size, -1))
 
 
+def by_output(
+    problem: Problem, records: Any, values: Floats, places: Any, starts: Any, intercepts: Floats
+) -> Solutions:
+    """From a solver's export, whose coordinates are by (feature, output), and its intercepts."""
+    n_alphas, width = intercepts.shape
+    features = places // width
+    if problem.bounds and problem.standardize:
+        snap_to_bounds(values, features, problem.bounds)
+    # Tied outputs have one objective, which the first of their records holds.
+    table = np.zeros((n_alphas, width), records.dtype)
+    table[:, 0], table["method"] = records, records["method"][:, None]
+    table["intercept"] = intercepts
+    if width == 1:
+        return Solutions(table, values, features, starts, problem.n_features)
+    table["df"][:, 0] = np.nan
+    rows = np.repeat(width * np.arange(n_alphas), np.diff(starts)) + places % width
+    shape = n_alphas * width, problem.n_features
+    return Solutions.of(table, sparse.csr_array((values, (rows, features)), shape=shape))
+
+
+def snap_to_bounds(values: Floats, features: Indices, bounds: tuple[Floats, Floats]) -> None:
+    """Undoing a column's scale can round a coefficient off its bound."""
+    for side in bounds:
+        ends = side[features]
+        np.copyto(values, ends, where=np.abs(values - ends) <= 1e-15 * np.abs(values))
+
+
 def by_group(problem: Problem, values: Floats) -> Floats:
     """A copy of values by (alpha, output), with one for coupled outputs and no axis for one."""
-    shape = () if problem.loss._couples_outputs else problem.output_shape
+    shape = () if problem.ties_outputs else problem.output_shape
     return np.asarray(values.reshape(len(values), *shape, -1).sum(axis=-1))
 
 

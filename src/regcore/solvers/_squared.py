@@ -16,8 +16,8 @@ from regcore.solvers._quadratic import (
     solve_directly,
     solve_iteratively,
 )
-from regcore.solvers._run import Run, snap_to_bounds
-from regcore.solvers._solutions import Solutions, warn_unconverged
+from regcore.solvers._run import Run
+from regcore.solvers._solutions import Solutions, snap_to_bounds, warn_unconverged
 
 # Up to this many multiplications and this condition number, the engine's last Newton step is
 # exact, and it costs less to call than a decomposition.

@@ -11,13 +11,14 @@ from regcore.solvers._problem import Problem
 from regcore.solvers._run import Run
 from regcore.solvers._squared import SquaredRun
 from regcore.solvers._squared_hinge import SquaredHingeRun
+from regcore.solvers._tied import TiedRun
 
 
 def start_run(
     problem: Problem, team: Team, make_design: Callable[[], LocalDesign] | None = None
 ) -> Run:
     if problem.is_squared:
-        return SquaredRun(problem, team, make_design)
+        return (TiedRun if problem.ties_outputs else SquaredRun)(problem, team, make_design)
     if isinstance(problem.loss, Hinge):
         return HingeRun(problem, team, make_design)
     if isinstance(problem.loss, SquaredHinge) and problem.is_plain_ridge():

@@ -1,6 +1,5 @@
-"""Penalties: functions of the coefficients w, which the objective multiplies by alpha."""
+"""The lasso, ridge, and their mixture."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -9,56 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regcore import _penalty
+from regcore._layout import Layout
 from regcore._matrix import as_semidefinite
 from regcore._validation import Floats, as_floats, check_finite, check_number, labels_of, read_only
-
-__all__ = ["L1", "L1L2", "L2", "Penalty"]
-
-
-class Penalty(ABC):
-    """The base of regcore's penalties."""
-
-    def value(self, w: ArrayLike, alpha: float = 1.0) -> float:
-        """alpha * penalty(w)."""
-        flat = as_floats("w", w).flatten()
-        return self._kernel(flat.size).value_at(flat, check_number("alpha", alpha))
-
-    def prox(self, v: ArrayLike, step: float = 1.0, alpha: float = 1.0) -> Floats:
-        """The w that minimises |w - v|^2 / 2 + step * alpha * penalty(w)."""
-        w = as_floats("v", v).copy()
-        step, alpha = check_number("step", step), check_number("alpha", alpha)
-        self._kernel(w.size).apply_prox(w.reshape(-1), step, alpha)
-        return w
-
-    @abstractmethod
-    def _kernel(
-        self, n_features: int, factors: Floats | None = None, bounds: tuple[Floats, ...] = ()
-    ) -> _penalty.Penalty:
-        """The compiled definition, with a factor and bounds for each feature."""
-
-    def _for_grid(self) -> "Penalty":
-        """The penalty whose null model sets the top of the grid of alphas."""
-        return self
-
-    def _is_quadratic(self) -> bool:
-        return False
-
-    def _is_sparse(self) -> bool:
-        """Whether it sets coefficients to zero."""
-        return True
-
-    def _ball(self) -> tuple[float, float] | None:
-        """(scale, degree), if the penalty is scale * norm(w) ** degree."""
-        return None
+from regcore.penalties._base import Compiled, Penalty
 
 
-class _ElasticNetFamily(Penalty):
+class _ElasticNetFamily(Compiled):
     l1_ratio: float
 
-    def _kernel(
-        self, n_features: int, factors: Floats | None = None, bounds: tuple[Floats, ...] = ()
-    ) -> _penalty.Penalty:
-        return _penalty.ElasticNetPenalty(n_features, self.l1_ratio, factors, *bounds)
+    def _kernel(self, layout: Layout) -> _penalty.Penalty:
+        return _penalty.Penalty(layout, self.l1_ratio, 1 - self.l1_ratio)
 
     def _for_grid(self) -> Penalty:
         # No finite alpha brings ridge to the null model.
@@ -163,6 +123,3 @@ class L1L2(_ElasticNetFamily):
 
     def __post_init__(self) -> None:
         check_number("l1_ratio", self.l1_ratio, most=1)
-
-
-_BY_NAME = {"l1": L1(), "l2": L2()}

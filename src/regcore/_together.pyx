@@ -1,0 +1,172 @@
+"""Least squares with a penalty that moves all the held features together."""
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from regcore._certificate cimport Certificate, Certifier
+from regcore._isa cimport simd
+from regcore._memory cimport reserve
+from regcore._preconditioner cimport Preconditioner
+from regcore._subproblem cimport Goal
+from regcore._whole cimport SortedPenalty
+
+cdef enum:
+    # The gap is checked after this many iterations, and a further share of those so far.
+    SHORTEST_BATCH = 6
+    BATCH_SHARE = 8
+    MOST_ITERATIONS = 20000
+    MOST_IDLE_BATCHES = 6
+
+# Past the tolerance, a cheap problem is worked on for this many more nanoseconds.
+cdef double POLISH_BUDGET = 100e3
+
+
+@cython.final
+cdef class HeldLoss(Smooth):
+    """Its gradient is linear, so an iteration needs only one product with the Gram."""
+
+    cdef int start(self, Quadratic quadratic) except -1 nogil:
+        cdef size_t size = quadratic.held.size
+        if self.quadratic is not quadratic:
+            with gil:
+                self.quadratic = quadratic
+        self.size = size
+        self.pull = reserve(self, &self.arrays, 3 * size)
+        self.pull_at_x, self.image = self.pull + size, self.pull + 2 * size
+        memcpy(self.pull, quadratic.held.v, size * sizeof(double))
+        memcpy(self.pull_at_x, quadratic.held.v, size * sizeof(double))
+        return 0
+
+    cdef void correct(self) noexcept nogil:
+        """With the working set at x, take its gradient, which momentum's rounding has not hurt."""
+        cdef int k
+        cdef const double* v = self.quadratic.held.v
+        for k in range(self.size):
+            self.pull[k], self.pull_at_x[k] = self.pull[k] + (v[k] - self.pull_at_x[k]), v[k]
+
+    cdef double attempt(self, const double* step) except? -1 nogil:
+        self.quadratic.product(step, self.image)
+        return simd.dot(self.size, step, self.image)
+
+    cdef int advance(self, double momentum) except -1 nogil:
+        cdef int k
+        cdef double new
+        for k in range(self.size):
+            new = self.pull[k] - self.image[k]
+            self.pull[k], self.pull_at_x[k] = new + momentum * (new - self.pull_at_x[k]), new
+        return self.quadratic.design.team.poll()
+
+
+@cython.final
+cdef class WholeSubproblem(Subproblem):
+    def __init__(self, Certifier certifier):
+        Subproblem.__init__(self, certifier)
+        self.loss, self.accelerator = HeldLoss(), Accelerator(self.penalty)
+        if isinstance(self.penalty, SortedPenalty):
+            self.clusters = ClusterNewton(certifier.design.held, self.penalty)
+
+    cdef int minimise(self, Quadratic quadratic, Preconditioner preconditioner,
+                      Goal goal) except -1 nogil:
+        """Minimise over the held features, until their gap meets the goal or nothing improves.
+
+        After each batch of accelerated steps, Newton's method solves for the free features, whose
+        gradient must vanish; and for a sorted norm, for the levels of its clusters.
+        """
+        if not 0 < self.penalty.alpha < INFINITY:
+            return Subproblem.minimise(self, quadratic, preconditioner, goal)
+        cdef Certificate* state = &self.certificate
+        cdef bint is_new = self.alpha_is_new
+        if is_new:
+            self.extrapolate(quadratic)
+        self.certifier.certify(1, state)
+        cdef double enough = goal.reduction * state.gap, best_gap = state.gap, unpaid = 0
+        cdef double best_objective = state.objective, spare = POLISH_BUDGET * goal.polish, work
+        cdef int _, n_idle = 0, n_iterations = 0, n_products
+        self.alpha_is_new, self.n_sweeps = False, 0
+        self.restart(quadratic)
+        while self.accelerator.size and n_idle < MOST_IDLE_BATCHES and (
+            n_iterations < (goal.most_sweeps * SHORTEST_BATCH if goal.reduction else MOST_ITERATIONS)
+        ):
+            if state.gap < max(enough, 0.9 * state.target) and not is_new:
+                if spare <= 0 or state.gap <= state.rounding:
+                    break
+            n_products, is_new = 0, False
+            for _ in range(SHORTEST_BATCH + n_iterations // BATCH_SHARE):
+                n_products += self.accelerator.iterate(self.loss)
+                n_iterations += 1
+            work = n_products * quadratic.sweep_cost()
+            spare -= (work + 1e3 * n_products) * (state.gap < state.target)
+            unpaid, self.n_sweeps = unpaid + work, self.n_sweeps + 1
+            self.commit(quadratic)
+            if self.clusters is not None and unpaid >= self.clusters.cost(quadratic):
+                unpaid = 0
+                if self.clusters.descend(quadratic):
+                    self.restart(quadratic)
+            self.newton.find_face()
+            if self.newton.n_free:
+                self.newton.descend(quadratic, preconditioner, 0)
+            self.certifier.certify(1, state)
+            if not self.penalty.is_convex and self.jump(quadratic):
+                self.certifier.certify(1, state)
+            n_idle += 1
+            if state.gap < 0.9 * best_gap or (
+                state.objective < (1 - 16 * DBL_EPSILON) * best_objective
+            ):
+                n_idle = 0
+            best_gap, best_objective = min(best_gap, state.gap), min(best_objective, state.objective)
+        self.is_certified, self.newton.reached_minimum = True, False
+        return 0
+
+    cdef int restart(self, Quadratic quadratic) except -1 nogil:
+        """From the held coefficients, with no momentum."""
+        self.loss.start(quadratic)
+        self.accelerator.start(self.loss.size, quadratic.held.features, quadratic.held.w)
+        quadratic.held.lone_steps(self.accelerator.steps)
+        return self.penalty.fit_steps(self.loss.size, quadratic.held.features,
+                                      self.accelerator.steps)
+
+    cdef int commit(self, Quadratic quadratic) except -1 nogil:
+        """Move the working set to the iterate; if the penalty is not convex, only downhill."""
+        cdef int slot, size = self.accelerator.size
+        cdef double* point = reserve(self, &self.arrays, 3 * <size_t>size)
+        cdef double* step = point + size
+        for slot in range(size):
+            point[slot] = self.accelerator.x[slot]
+            step[slot] = point[slot] - quadratic.held.w[slot]
+        if self.penalty.is_convex:
+            quadratic.product(step, step + size)
+            quadratic.take(point, step, step + size)
+        elif not quadratic.try_step(self.penalty, point, step, step + size, 0):
+            return self.restart(quadratic)
+        self.loss.correct()
+        return 0
+
+    cdef int jump(self, Quadratic quadratic) except -1 nogil:
+        """Short steps may stick at zero where one feature's own step would not. Take the longest.
+
+        It follows `certify`. Returns whether a feature left zero or went there.
+        """
+        cdef int slot, best = -1, size = self.accelerator.size
+        cdef const double* w = quadratic.held.w
+        cdef const double* wanted = self.certifier.dual.data
+        cdef const double* violations = self.certifier.violations
+        cdef double* point = reserve(self, &self.arrays, 3 * <size_t>size)
+        cdef double* step = <double*>memset(point + size, 0, size * sizeof(double))
+        cdef double longest = 0
+        for slot in range(size):
+            if violations[slot] > longest:
+                longest, best = violations[slot], slot
+        if best < 0:
+            return False
+        memcpy(point, w, size * sizeof(double))
+        point[best], step[best] = wanted[best], wanted[best] - w[best]
+        cdef double others = 0
+        for slot in range(size):
+            others += violations[slot] * (slot != best and w[slot] != 0 and wanted[slot] != 0)
+        # While the others are still on their way, momentum is worth more than one coordinate.
+        if longest < others / 4 or not quadratic.try_step(self.penalty, point, step, step + size, 0):
+            return False
+        self.restart(quadratic)
+        return True
