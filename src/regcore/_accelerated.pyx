@@ -14,7 +14,7 @@ cdef double GROWTH = 1.05
 
 
 cdef class Smooth(Owner):
-    """A function f, seen from the point y that momentum has reached. `pull` is minus its gradient."""
+    """A function f, at the point y that momentum has reached. `pull` is minus its gradient."""
 
     cdef double attempt(self, const double* step) except? -1 nogil:
         """f's curvature over a step: twice f(y + step) - f(y) + pull . step."""
@@ -48,14 +48,14 @@ cdef class Accelerator(Owner):
 
     cdef int iterate(self, Smooth smooth) except -1 nogil:
         """Return how many steps were attempted; or 0, if f is not finite however short they are."""
-        cdef int k, n_trials, size = self.size
+        cdef int k, n_trials = 0, size = self.size
         cdef double* z = self.steps + size
         cdef double* step = z + size
         cdef double* lengths = step + size
         cdef double square, curvature, uphill = 0, share
         self.stiffness /= GROWTH
-        for n_trials in range(1, MOST_TRIALS):
-            share, square = 1 / self.stiffness, 0
+        while n_trials < MOST_TRIALS:
+            share, square, n_trials = 1 / self.stiffness, 0, n_trials + 1
             for k in range(size):
                 lengths[k] = self.steps[k] * share
                 z[k] = self.y[k] + lengths[k] * smooth.pull[k]

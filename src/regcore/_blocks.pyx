@@ -75,7 +75,8 @@ cdef class BlockSubproblem(Subproblem):
                 state.objective < (1 - 16 * DBL_EPSILON) * best_objective and is_full
             ):
                 n_idle = 0
-            best_gap, best_objective = min(best_gap, state.gap), min(best_objective, state.objective)
+            best_gap = min(best_gap, state.gap)
+            best_objective = min(best_objective, state.objective)
         self.is_certified, self.newton.reached_minimum = True, False
         if preconditioner.is_direct:
             self.work = 0

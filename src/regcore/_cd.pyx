@@ -10,7 +10,7 @@ from regcore._cost cimport blas_cost, gather_cost, stream_cost
 from regcore._isa cimport simd
 from regcore._local cimport add_view
 from regcore._memory cimport reserve
-from regcore._penalty cimport Piece
+from regcore._penalty cimport Piece, creep
 from regcore._prox cimport clip
 
 cdef enum:
@@ -50,7 +50,8 @@ cdef class Quadratic(Owner):
             elif curvature and not (pinned_only and penalty.piece(features[slot], w[slot], &piece)):
                 v, inverse = self.gradient_at(slot), penalty.step_share / curvature
                 z = w[slot] + v * inverse
-                penalty.prox(features + slot, &z, &inverse)
+                if not creep(penalty, features[slot], w[slot], v, 1 / curvature, &z):
+                    penalty.prox(features + slot, &z, &inverse)
                 step = z - w[slot]
                 if step and fabs(step) * self.held.norm[slot] >= least_move:
                     self.held.loss -= step * (v - curvature * step / 2)
@@ -206,7 +207,7 @@ cdef struct Product:
 
 
 cdef class GramQuadratic(Quadratic):
-    """Keeps the Gram of `source`, so that nothing costs time in proportion to the number of rows."""
+    """Keeps the Gram of `source`, so that no cost is in proportion to the number of rows."""
 
     def __cinit__(self, Design design):
         self.is_gram, self.source = True, design

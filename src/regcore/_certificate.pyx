@@ -6,6 +6,7 @@ from libc.math cimport fabs, sqrt
 from regcore._design cimport COLUMN_SLACK
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
+from regcore._penalty cimport creep
 
 
 @cython.final
@@ -79,6 +80,8 @@ cdef class Certifier(Owner):
             z[slot] = w[slot] + moves[slot] * self.design.held.v[slot]
         self.penalty.prox_all(size, self.design.held.features, z, moves)
         for slot in range(size):
+            creep(self.penalty, self.design.held.features[slot], w[slot], self.design.held.v[slot],
+                  moves[slot], z + slot)
             moves[slot] = fabs(z[slot] - w[slot]) * self.design.held.norm[slot]
             if moves[slot] <= self.design.rounding * (
                 self.design.held.spread + fabs(w[slot]) * self.design.held.norm[slot]

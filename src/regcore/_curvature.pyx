@@ -11,7 +11,7 @@ from regcore._loss cimport TINY, Rows
 
 @cython.final
 cdef class Curvature(Owner):
-    """H: for each row, diag(weights) - weights shares', or just diag(weights) if no loss couples them.
+    """H: for each row, diag(weights) - weights shares', or for uncoupled outputs diag(weights).
 
     A = 1'H1 is the intercepts' Hessian, and `factor` its Cholesky factor. Coupled outputs can all
     shift together, so one intercept is `pinned`. Without intercepts the factor is infinite.

@@ -17,7 +17,7 @@ cdef enum:
 
 @cython.final
 cdef class Jumps(Owner):
-    """Each zero coefficient that would move under the least curvature is tried on the loss itself."""
+    """Each zero that would move under the least curvature is tried on the loss itself."""
 
     def __init__(self, Model model, Penalty penalty):
         self.model, self.fitted, self.held, self.penalty = model, model.fitted, model.held, penalty

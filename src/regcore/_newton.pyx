@@ -79,8 +79,9 @@ cdef class Newton(Owner):
         while first < self.held.size:
             width = self.penalty.width(self.held.features[first])
             if width > 1:
-                self.penalty.bend(width, self.held.features + first, self.held.w + first,
-                                  Bend(self.slope + first, face.curvature + first, face.axis + first))
+                self.penalty.bend(
+                    width, self.held.features + first, self.held.w + first,
+                    Bend(self.slope + first, face.curvature + first, face.axis + first))
             for slot in range(first, first + width):
                 self.block_reach[slot] = INFINITY
                 if not face.free[slot]:

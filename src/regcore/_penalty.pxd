@@ -102,6 +102,16 @@ cdef inline Term term_of(Penalty penalty, int feature) noexcept nogil:
     return g
 
 
+cdef inline bint creep(Penalty penalty, int feature, double w, double v, double step,
+                       double* out) noexcept nogil:
+    """If leaps are in doubt and w is on a piece, step with the penalty's tangent, and say so."""
+    cdef Piece piece
+    if penalty.step_share == 1 or not penalty.piece(feature, w, &piece):
+        return False
+    out[0] = clip(w + (v - piece.slope) * step, piece.lower, piece.upper)
+    return True
+
+
 cdef inline double rate_for(double threshold) noexcept nogil:
     """1 / threshold, but finite: an infinity would turn a zero gradient into NaN."""
     return min(1 / threshold, 1e300)

@@ -48,7 +48,8 @@ cdef class RayFactor(Preconditioner):
             for slot in range(first, first + width):
                 if self.face.free[slot]:
                     rays.slots[end] = slot
-                    rays.values[end] = (self.held.w[slot] if width > 1 else 1) * self.held.norm[slot]
+                    rays.values[end] = self.held.norm[slot] * (
+                        self.held.w[slot] if width > 1 else 1)
                     end += 1
             if end > rays.starts[rays.count]:
                 length = length_of(end - rays.starts[rays.count],

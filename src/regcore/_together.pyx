@@ -86,8 +86,8 @@ cdef class WholeSubproblem(Subproblem):
         cdef int _, n_idle = 0, n_iterations = 0, n_products
         self.alpha_is_new, self.n_sweeps = False, 0
         self.restart(quadratic)
-        while self.accelerator.size and n_idle < MOST_IDLE_BATCHES and (
-            n_iterations < (goal.most_sweeps * SHORTEST_BATCH if goal.reduction else MOST_ITERATIONS)
+        while self.accelerator.size and n_idle < MOST_IDLE_BATCHES and n_iterations < (
+            goal.most_sweeps * SHORTEST_BATCH if goal.reduction else MOST_ITERATIONS
         ):
             if state.gap < max(enough, 0.9 * state.target) and not is_new:
                 if spare <= 0 or state.gap <= state.rounding:
@@ -115,7 +115,8 @@ cdef class WholeSubproblem(Subproblem):
                 state.objective < (1 - 16 * DBL_EPSILON) * best_objective
             ):
                 n_idle = 0
-            best_gap, best_objective = min(best_gap, state.gap), min(best_objective, state.objective)
+            best_gap = min(best_gap, state.gap)
+            best_objective = min(best_objective, state.objective)
         self.is_certified, self.newton.reached_minimum = True, False
         return 0
 
@@ -166,7 +167,9 @@ cdef class WholeSubproblem(Subproblem):
         for slot in range(size):
             others += violations[slot] * (slot != best and w[slot] != 0 and wanted[slot] != 0)
         # While the others are still on their way, momentum is worth more than one coordinate.
-        if longest < others / 4 or not quadratic.try_step(self.penalty, point, step, step + size, 0):
+        if longest < others / 4:
+            return False
+        if not quadratic.try_step(self.penalty, point, step, step + size, 0):
             return False
         self.restart(quadratic)
         return True

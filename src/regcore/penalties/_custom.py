@@ -29,7 +29,7 @@ class Calls:
         result = as_floats(f"the penalty's {name}", result)
         if result.shape != x.shape and (result.ndim or name == "prox"):
             raise ValueError(f"the penalty's {name} has shape {result.shape}, and not {x.shape}")
-        return result  # type: ignore[no-any-return]
+        return result
 
     def _entries(self, name: str, x: Floats, alpha: float) -> Floats:
         result = self._call(name, x, alpha)
