@@ -23,8 +23,6 @@ from regcore.solvers._start import start_run
 _SETTLED_SLOPE = 1e-2
 # A point's loss is read off the chord between two trials if that is known to be this accurate.
 _EXACT_CHORD = 1e-11
-# A search takes about this many solves, which methods are chosen for.
-_PLANNED_TRIALS = 8
 # A penalty matrix that outweighs the Gram by this much confines the fit to its null space.
 _STIFFEST = 1e14
 
@@ -137,12 +135,11 @@ class Ball(Frontier):
         return start_run(pinned, self.run.team).solve(np.ones((1, 1)))
 
     def solve(self, alpha: float) -> Solutions:
-        inits, self._inits, planned = self._inits, None, None
-        if isinstance(self.run, SquaredRun) and self.problem.penalty._is_quadratic():
-            # One spectrum then serves every trial; or else each starts from the last.
-            planned = alpha * np.geomspace(1, 0.1, _PLANNED_TRIALS)
-            inits = list(self.recent[-1].coef) if self.recent else inits
-        return self.run.solve(np.array([[alpha]]), inits, None, planned)
+        if not (isinstance(self.run, SquaredRun) and self.problem.penalty._is_quadratic()):
+            return self.solve_from(alpha, None if self.recent else self._inits)
+        # One spectrum serves every trial. If there is none, each must be told of the last.
+        inits = list(self.recent[-1].coef) if self.recent else self._inits
+        return self.solve_from(alpha, inits, is_planned=True)
 
     def is_over(self) -> bool:
         """Once the norm has settled inside the ball, look for a fit that needs no penalty."""

@@ -24,6 +24,8 @@ _NEAR = 1.3
 # Toward smaller alphas, where an overshoot is dear, a step starts as no longer than this ratio.
 _FIRST_STRIDE, _LONGEST_STRIDE = 4.0, 1e4
 LEAST_ALPHA = 1e-280
+# A search takes about this many solves.
+_PLAN = np.geomspace(1, 0.1, 9)
 # So many trials without progress end a search that is certified, or whose bracket is this narrow.
 _MOST_IDLE_TRIALS, _NARROW = 4, 1e-6
 
@@ -159,7 +161,12 @@ class Frontier(ABC):
         return Status(self.recent[-1].records["status"].max() or Status.STALLED)
 
     def solve(self, alpha: float) -> Solutions:
-        return self.run.solve(np.array([[alpha]]))
+        return self.solve_from(alpha, None)
+
+    def solve_from(self, alpha: float, inits: Any, is_planned: bool = False) -> Solutions:
+        """A run that expects more alphas invests in a Gram or a spectrum, but polishes less."""
+        planned = alpha * _PLAN if is_planned or not self.is_small else None
+        return self.run.solve(np.array([[alpha]]), inits, None, planned)
 
     def read(self, alpha: float, solutions: Solutions) -> Trial:
         """Take note of the bound that the solutions prove."""

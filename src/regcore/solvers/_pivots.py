@@ -27,7 +27,7 @@ class Pivots:
     `coef` is the last feasible point that it met, or None.
     """
 
-    def __init__(self, run: Run, sigma: float, coef: Floats, residual: Floats) -> None:
+    def __init__(self, run: Run, sigma: float, coef: Floats) -> None:
         problem, design, self._team = run.problem, run.design, run.team
         self._X, self._y, self._sigma = problem.X, problem.targets[0], sigma
         self._unit, self._lengths = design.rounding, design.norms * math.sqrt(problem.n_rows)
@@ -37,6 +37,10 @@ class Pivots:
         gram = design.gram_of(support) if gram is None else gram
         self._span, self._signs = Span(self._X, self._lengths, support, gram), np.sign(coef)
         self._columns = problem.columns(design, np.arange(len(coef), dtype=np.intc), run.team)
+        held = self._span.features
+        residual = self._y - self._span.times(coef[held] * self._lengths[held])
+        if len(dependent := np.setdiff1d(support, held)):
+            residual -= self._X[:, dependent] @ coef[dependent]
         self._dual, self._products = residual, self._correlate(residual)
         height = self._height() or math.inf
         self._dual, self._products = self._dual / height, self._products / height
@@ -140,7 +144,10 @@ class Pivots:
             rest = Span(self._X, self._lengths, held[is_kept], span.gram_of(is_kept))
             refitted, left = rest.project(self._y)
             if np.linalg.norm(left) <= 4 * noise:
-                held, coef = rest.features, refitted
+                span, held, coef = rest, rest.features, refitted
+        if worst < 0 and not multiplier:
+            # This makes each equation hold to its own rounding, and not just to that of all.
+            coef = coef + span.project(self._y - span.times(coef))[0]
         self.coef, self.alpha = np.zeros(len(self._signs)), multiplier / len(self._y)
         self.coef[held] = coef / self._lengths[held]
         return worst

@@ -10,7 +10,6 @@ from regcore._matrix import for_kernels
 from regcore._prediction import multiply_rows
 from regcore._ridge._data import EPSILON
 from regcore._team import Team
-from regcore._validation import Floats
 from regcore.solvers._frontier import Frontier, Trial
 from regcore.solvers._pivots import Pivots
 from regcore.solvers._problem import Problem
@@ -36,13 +35,10 @@ class Pursuit(Frontier):
         self.sigma, self.y = sigma, run.problem.targets[0]
         self.length = math.sqrt(2 * len(self.y) * run.design.null_loss)
         self.top = run.alpha_max()
-        if sigma:
-            # Short of sigma by the rounding in a loss that was found through the Gram.
-            spare = 1 - 16 * run.design.rounding * min(self.length / sigma, 1e10) ** 2
-            self.limit = sigma * math.sqrt(max(spare, 0))
 
     def level(self, trial: Trial) -> float:
-        return math.sqrt(2 * len(self.y) * trial.loss)
+        """The gap has an allowance for the rounding in the loss, so this is an upper bound."""
+        return math.sqrt(2 * len(self.y) * (trial.loss + trial.records["gap"][0]))
 
     def cost(self, trial: Trial) -> float:
         return trial.norm
@@ -65,12 +61,6 @@ class Pursuit(Frontier):
         is_last = new.loss <= 1.001 * old.loss * (new.alpha / old.alpha) ** 2
         return is_last and not self.secant(True) > _DEEPEST_START * self.top
 
-    def residual(self, coef: Floats) -> Floats:
-        used = np.flatnonzero(coef[0])
-        rows = sparse.csr_array((coef[0, used], used, [0, len(used)]), coef.shape)
-        residual: Floats = self.y - multiply_rows(self.problem.X, None, rows)[:, 0]
-        return residual
-
     def find(self) -> tuple[Trial, Status] | None:
         """None if no feasible point was found."""
         if self.length <= self.sigma:
@@ -81,12 +71,10 @@ class Pursuit(Frontier):
         status, best = self.search(start), self.best()
         if best is not None:
             best = best._replace(norm=self.gauge(best.coef))
-            if np.linalg.norm(self.residual(best.coef)) > self.sigma:
-                best = None
-            elif status == Status.OUT_OF_ITERATIONS or not (status or self.is_small):
+            if status == Status.OUT_OF_ITERATIONS or not (status or self.is_small):
                 return best, status
         last = self.recent[-1]
-        pivots = Pivots(self.run, self.sigma, last.coef[0], self.residual(last.coef))
+        pivots = Pivots(self.run, self.sigma, last.coef[0])
         status = pivots.run(_PIVOTS_PER_ITERATION * self.problem.max_iter)
         self.bound = max(self.bound, pivots.bound())
         if pivots.coef is not None:
