@@ -37,6 +37,7 @@ class Ball(Frontier):
     def __init__(self, run: Run, radius: float) -> None:
         super().__init__(run, radius)
         problem, self.radius = self.problem, radius
+        self.has_bounded_slope = self.degree > 1
         # Short of the radius by the rounding in a norm, and in adding the centre back.
         self.limit *= 1 - EPSILON * (4 + math.sqrt(problem.n_features) / 2)
         if problem.center is not None:
@@ -135,11 +136,9 @@ class Ball(Frontier):
         return start_run(pinned, self.run.team).solve(np.ones((1, 1)))
 
     def solve(self, alpha: float) -> Solutions:
-        if not (isinstance(self.run, SquaredRun) and self.problem.penalty._is_quadratic()):
-            return self.solve_from(alpha, None if self.recent else self._inits)
-        # One spectrum serves every trial. If there is none, each must be told of the last.
-        inits = list(self.recent[-1].coef) if self.recent else self._inits
-        return self.solve_from(alpha, inits, is_planned=True)
+        # For ridge, one spectrum then serves every trial.
+        is_planned = self.problem.is_squared and self.problem.penalty._is_quadratic()
+        return self.solve_from(alpha, None if self.recent else self._inits, is_planned)
 
     def is_over(self) -> bool:
         """Once the norm has settled inside the ball, look for a fit that needs no penalty."""

@@ -64,6 +64,8 @@ class Frontier(ABC):
 
     # `offset` is nearly linear in this power of alpha.
     power = 1
+    # Whether, from afar, it moves no faster than the logarithm of alpha.
+    has_bounded_slope = True
     most_alpha = 1 / LEAST_ALPHA
 
     def __init__(self, run: Run, limit: float) -> None:
@@ -225,6 +227,9 @@ class Frontier(ABC):
         stride = self._stride
         if on_one_face or not self.problem.penalty._is_sparse() or self.n_trials > 8:
             self._stride = min(stride * stride, _LONGEST_STRIDE)
+        if self.has_bounded_slope and abs(offset := self.offset(last, False)) < math.inf:
+            # No step of this length can overshoot.
+            stride = max(stride, math.exp(min(abs(offset), math.log(_LONGEST_STRIDE))))
         if self.offset(last, True) < 0:
             return min(alpha, last.alpha * stride**4) if alpha > last.alpha else last.alpha * stride
         return max(alpha, last.alpha / stride) if alpha < last.alpha else last.alpha / stride

@@ -16,9 +16,9 @@ from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions
 from regcore.solvers._squared import SquaredRun
 
-# Beside the alpha of the null model: the least that the search starts at, and the least at which
-# a lasso's objective is still well above its rounding.
-_DEEPEST_START, _DEEPEST = 1e-4, 1e-8
+# Beside the alpha of the null model: the least that the search starts at, that it follows the last
+# face down to, and at which a lasso's objective is still well above its rounding.
+_DEEPEST_START, _DEEPEST_LIMIT, _DEEPEST = 1e-2, 1e-4, 1e-8
 # Equations are rescaled if their lengths differ by more than this factor.
 _MOST_ROW_SPREAD = 100
 _PIVOTS_PER_ITERATION = 20
@@ -59,7 +59,7 @@ class Pursuit(Frontier):
         if new.alpha <= _DEEPEST * self.top or old is new or not new.has_signs_of(old):
             return new.alpha <= _DEEPEST * self.top
         is_last = new.loss <= 1.001 * old.loss * (new.alpha / old.alpha) ** 2
-        return is_last and not self.secant(True) > _DEEPEST_START * self.top
+        return is_last and not self.secant(True) > _DEEPEST_LIMIT * self.top
 
     def find(self) -> tuple[Trial, Status] | None:
         """None if no feasible point was found."""
