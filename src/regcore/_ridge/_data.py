@@ -1,6 +1,6 @@
 """A ridge problem in the design's units, and the certificate of its solutions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class RidgeData:
         stiffness: Q, or its diagonal.
         targets: As given; `centred_targets` has a row for each, less its entry of `means`.
         first_pull: Z' diag(weights) y for the first target, which the design has already.
+        last_solutions: By target, those that conjugate gradients last found for a lone alpha.
     """
 
     columns: Columns
@@ -49,6 +50,7 @@ class RidgeData:
     first_pull: Floats
     fit_intercept: bool
     tol: float
+    last_solutions: dict[int, Floats] = field(default_factory=dict)
 
     @Lazy
     def gram(self) -> Floats:

@@ -47,7 +47,7 @@ def solve_by_krylov(data: RidgeData, alphas: Floats) -> Answers:
 def _preconditioned_gradients(
     data: RidgeData, target: int, alpha: float, w: Floats
 ) -> tuple[float, float]:
-    """Conjugate gradients from w = 0, in place. Returns the loss and the gap.
+    """Conjugate gradients in w, from the last solution or else 0. Returns the loss and the gap.
 
     A lone alpha is free to divide by the diagonal, which on text halves the steps. On wide data
     that would stir up the null space, which only alpha holds down, so columns below twice the mean
@@ -63,6 +63,12 @@ def _preconditioned_gradients(
     residual, gradient = data.centred_targets[target].copy(), data.pulls[target]
     search, spare = np.zeros((2, len(w)))
     loss, penalty, last_energy = float(data.null_losses[target]), 0.0, np.inf
+    if (start := data.last_solutions.get(target)) is not None:
+        w += start
+        residual -= columns.times(w[None])[0]
+        weighted, forces = residual * columns.weights, w * curvatures
+        gradient = columns.transposed_times(weighted[None])[0] - forces
+        loss, penalty = float(weighted @ residual) / 2, float(w @ forces) / 2
     for step in range(most_steps + 1):
         gap = float(gradient @ np.multiply(gradient, compliance, spare)) / 2
         if gap <= 0.9 * data.goals(np.array(loss + penalty), target) or step == most_steps:
@@ -79,6 +85,7 @@ def _preconditioned_gradients(
         gradient = columns.transposed_times(weighted[None])[0]
         gradient -= np.multiply(w, curvatures, spare)
         loss, penalty = float(weighted @ residual) / 2, float(w @ spare) / 2
+    data.last_solutions[target] = w.copy()
     # Each step has left its rounding in the residual.
     drift = columns.design.rounding * np.sqrt(2 * step * data.null_losses[target])
     return loss, gap + drift * (np.sqrt(2 * loss) + drift)

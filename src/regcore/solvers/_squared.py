@@ -35,6 +35,7 @@ class SquaredRun(Run):
         self.design = self.make_design()
         self.decomposition: Decomposition | None = None
         self._solver: Solver | None = None
+        self._kept_data: RidgeData | None = None
         self._is_fresh, self._target = True, 0
         self._last: dict[int, Solutions] = {}
 
@@ -157,7 +158,9 @@ class SquaredRun(Run):
     def _ridge_data(self) -> RidgeData:
         # That takes the design from the engine.
         self._solver, self._is_fresh = None, False
-        return ridge_data(self.problem, self.design, self.team)
+        data = self._kept_data or ridge_data(self.problem, self.design, self.team)
+        self._kept_data = data if self.is_searched else None
+        return data
 
     def _by_decomposition(self, alphas: Floats, planned: Floats | None) -> Solutions:
         decomposition = self.decompose(alphas if planned is None else planned, planned is not None)
@@ -185,8 +188,8 @@ class SquaredRun(Run):
         super().search_with(tol)
         if self._solver:
             self._solver.set_tol(tol)
-        if self.decomposition:
-            self.decomposition.data.tol = tol
+        if self._kept_data:
+            self._kept_data.tol = tol
 
     def cached_gram(self, features: Indices) -> Floats | None:
         return self._solver.cached_gram(features) if self._solver else None
