@@ -69,7 +69,8 @@ def sweep(rows, const double[::1] signs, const double[::1] margins, const double
                 order[n_kept] = i
                 n_kept += 1
             intercept += lift * imbalance
-            n_live, last_worst = n_kept, max(worst, fabs(lift * imbalance))
+            # If no live row can move, only one that was set aside can restore the balance.
+            n_live, last_worst = n_kept if worst else n, max(worst, fabs(lift * imbalance))
             dual = simd.dot(n, &a[0], &margins[0]) - (
                 simd.dot(stored.width, &u[0], &u[0])
                 + simd.weighted_dot(n, &softness[0], &a[0], &a[0])) / 2
