@@ -62,12 +62,13 @@ class Task:
             return rc.basis_pursuit(self.X, self.y, self.sigma, **options)
         return rc.solve(self.X, self.y, radius=self.radius, fit_intercept=False, **options)
 
-    def by_spgl1(self, **options: float) -> np.ndarray:
+    def by_spgl1(self, **options: float) -> tuple:
+        """The coefficients come first, and the solver's report last."""
         if self.radius is not None:
-            return spgl1.spg_lasso(self.X, self.y, self.radius, **options)[0]
+            return spgl1.spg_lasso(self.X, self.y, self.radius, **options)
         if self.sigma:
-            return spgl1.spg_bpdn(self.X, self.y, self.sigma, **options)[0]
-        return spgl1.spg_bp(self.X, self.y, **options)[0]
+            return spgl1.spg_bpdn(self.X, self.y, self.sigma, **options)
+        return spgl1.spg_bp(self.X, self.y, **options)
 
 
 def gaussian(shape: tuple[int, int], n_true: int, noise: float, seed: int, scale: float) -> Data:
@@ -135,7 +136,7 @@ def best_seconds(call: Callable[[], object]) -> float:
     return min(times)
 
 
-def race_peer(task: Task, best: float, most_products: int) -> tuple[float, str]:
+def race_peer(task: Task, best: float, most_iterations: int) -> tuple[float, str]:
     """spgl1's time, or NaN; and its setting, or why it has no time."""
     if spgl1 is None:
         return math.nan, "absent"
@@ -145,8 +146,9 @@ def race_peer(task: Task, best: float, most_products: int) -> tuple[float, str]:
         TOLERANCES, [1e-6, 1e-7, 1e-8][: 3 if is_exact else 1]
     ):
         settings = {"opt_tol": opt_tol, "bp_tol": bp_tol, "ls_tol": min(opt_tol, 1e-6)}
-        call = partial(task.by_spgl1, iter_lim=most_products, **settings)
-        error = task.error(call(), best)
+        call = partial(task.by_spgl1, iter_lim=most_iterations, **settings)
+        w, *_, report = call()
+        error = task.error(w, best)
         if error <= ACCURACY:
             seconds = {}
             for n_threads in 1, 2:
@@ -155,16 +157,18 @@ def race_peer(task: Task, best: float, most_products: int) -> tuple[float, str]:
             n_threads = min(seconds, key=seconds.get)
             return seconds[n_threads], f"opt_tol {opt_tol:g}, {n_threads} threads"
         least_error = min(least_error, error)
+        if report["niters"] >= most_iterations:
+            return math.nan, f"cut off at {report['time_total']:.3g}: least error {least_error:.0e}"
     return math.nan, f"never passes: least error {least_error:.0e}"
 
 
-def row(name: str, task: Task, most_products: int) -> str:
+def row(name: str, task: Task, most_iterations: int) -> str:
     best, excess = task.measure(task.by_regcore(tol=1e-10).coef)
     assert excess < 1e-12
     fit, seconds = task.by_regcore(), best_seconds(task.by_regcore)
     lasso = partial(rc.solve, task.X, task.y, fit.alpha, fit_intercept=False)
     penalised = f"{best_seconds(lasso):.3g}" if fit.alpha else ""
-    peer, note = race_peer(task, best, most_products)
+    peer, note = race_peer(task, best, most_iterations)
     cells = [
         name,
         "{:,} x {:,}".format(*task.X.shape),

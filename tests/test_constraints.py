@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import regcore as rc
 from regcore.penalties import L1L2, L2
+from regcore.solvers._pivots import Pivots
 from regcore.solvers._problem import Problem
 from tests import glms
 from tests.problems import each_shape, each_storage, keywords, regression, sparse_regression
@@ -470,6 +471,24 @@ def test_badly_scaled_columns(store, p):
     costs = np.tile(1 / gains, 2) / fit.objective
     least = optimize.linprog(costs, A_eq=np.hstack([X, -X]), b_eq=y).fun
     assert least == pytest.approx(1, rel=1e-6)
+
+
+def test_faint_noise_is_fitted_without_a_pivot_for_each_row(monkeypatch):
+    X, y, _ = recovery(150, 400, 10)
+    y, steps, advance = y.astype(np.float32).astype(np.float64), [], Pivots._advance
+    monkeypatch.setattr(Pivots, "_advance", lambda *given: steps.append(1) or advance(*given))
+    fit = rc.basis_pursuit(X, y)
+    assert_solves(X, y, fit)
+    assert fit.gap <= 1e-12 * fit.objective
+    assert len(steps) < 50
+
+
+def test_ill_conditioned_equations():
+    X, y = regression(20, 50)
+    left = np.linalg.qr(X[:, :20])[0] * np.geomspace(1, 1e-8, 20)
+    fit = rc.basis_pursuit(left @ X, left @ y)
+    assert_solves(left @ X, left @ y, fit)
+    assert fit.objective == pytest.approx(least_l1_norm(X, y), rel=1e-6)
 
 
 def test_entries_of_very_different_sizes_are_all_found():

@@ -17,8 +17,7 @@ from regcore.solvers._solutions import Solutions
 _INNER_SHARE = 0.4
 # A small problem is taken to rounding. It has at most this many entries, times outputs.
 _SMALL = 30_000
-# How near the limit a trial must come, in a small problem and otherwise.
-_EXACT_MISS, _FAIR_MISS = 1e-13, 1e-4
+_EXACT_MISS = 1e-13
 # Alphas within this ratio are near enough for the frontier to be taken as straight.
 _NEAR = 1.3
 # Toward smaller alphas, where an overshoot is dear, a step starts as no longer than this ratio.
@@ -135,12 +134,12 @@ class Frontier(ABC):
     def search(self, alpha: float) -> Status:
         """Start at this alpha. The status is that of `best`."""
         least_gap = least_miss = math.inf
-        n_idle, enough = 0, _EXACT_MISS if self.is_small else _FAIR_MISS
+        n_idle = 0
         while alpha >= LEAST_ALPHA:
             trial = self._try(min(alpha, self.most_alpha))
             best, miss = self.best(), abs(self.level(trial) / self.limit - 1 if self.limit else 1)
             is_certified = best is not None and self.is_certified(best)
-            if is_certified and min(miss, least_miss) <= enough:
+            if is_certified and min(miss, least_miss) <= self._precision(trial):
                 break
             if self.inside and self.outside and best:
                 gap = self.cost(best) - self.bound
@@ -161,6 +160,13 @@ class Frontier(ABC):
         if (best := self.best()) is not None and self.is_certified(best):
             return Status.CONVERGED
         return Status(self.recent[-1].records["status"].max() or Status.STALLED)
+
+    def _precision(self, trial: Trial) -> float:
+        """How near the limit a trial must come. Coefficients err by the root of their gap."""
+        if self.is_small:
+            return _EXACT_MISS
+        share = trial.records["gap"].sum() / (trial.records["objective"].sum() or 1)
+        return math.sqrt(np.fmin(share, self.problem.tol)) / 10
 
     def solve(self, alpha: float) -> Solutions:
         return self.solve_from(alpha, None)

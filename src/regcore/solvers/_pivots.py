@@ -13,6 +13,8 @@ from regcore.solvers._span import Span
 
 # A constraint may be passed by this much, so that those tied with a held one are not in the way.
 _LEEWAY = 1e-11
+# Fitting what is left of y moves no coefficient by this many times its length, as a rule.
+_SAFE_MULTIPLE = 10
 
 
 class Pivots:
@@ -27,9 +29,10 @@ class Pivots:
     `coef` is the last feasible point that it met, or None.
     """
 
-    def __init__(self, run: Run, sigma: float, coef: Floats) -> None:
+    def __init__(self, run: Run, y: Floats, sigma: float, coef: Floats) -> None:
+        """`coef` solves a lasso of the run, whose own target need not be y."""
         problem, design, self._team = run.problem, run.design, run.team
-        self._X, self._y, self._sigma = problem.X, problem.targets[0], sigma
+        self._X, self._y, self._sigma = problem.X, y, sigma
         self._unit, self._lengths = design.rounding, design.norms * math.sqrt(problem.n_rows)
         support = np.flatnonzero(coef).astype(np.intc)
         check_memory(40 * len(support) ** 2, f"an exact solution on {len(support):,} features")
@@ -38,7 +41,7 @@ class Pivots:
         self._span, self._signs = Span(self._X, self._lengths, support, gram), np.sign(coef)
         self._columns = problem.columns(design, np.arange(len(coef), dtype=np.intc), run.team)
         held = self._span.features
-        residual = self._y - self._span.times(coef[held] * self._lengths[held])
+        residual = problem.targets[0] - self._span.times(coef[held] * self._lengths[held])
         if len(dependent := np.setdiff1d(support, held)):
             residual -= self._X[:, dependent] @ coef[dependent]
         self._dual, self._products = residual, self._correlate(residual)
@@ -62,6 +65,13 @@ class Pivots:
         """The dual's value, which no feasible point's norm is below."""
         value = self._y @ self._dual - self._sigma * np.linalg.norm(self._dual)
         return float(value * (1 - self._unit) / (self._height() or math.inf))
+
+    def cut_down(self) -> Floats:
+        """A y that is likely to have the same dual solution, but smaller coefficients."""
+        coef, left = self._span.project(self._y)
+        most = _SAFE_MULTIPLE * max(float(np.linalg.norm(left)), self._sigma)
+        y: Floats = left + self._span.times(coef.clip(-most, most))
+        return y
 
     def run(self, most_steps: int) -> Status:
         span, is_tight = self._span, False

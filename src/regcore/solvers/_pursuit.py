@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from regcore._ledger import Status
-from regcore._matrix import for_kernels
+from regcore._matrix import Matrix, for_kernels
 from regcore._prediction import multiply_rows
 from regcore._ridge._data import EPSILON
 from regcore._team import Team
+from regcore._validation import Floats
 from regcore.solvers._frontier import Frontier, Trial
 from regcore.solvers._pivots import Pivots
 from regcore.solvers._problem import Problem
@@ -61,23 +62,39 @@ class Pursuit(Frontier):
         is_last = new.loss <= 1.001 * old.loss * (new.alpha / old.alpha) ** 2
         return is_last and not self.secant(True) > _DEEPEST_LIMIT * self.top
 
+    def _descend(self) -> Status:
+        # The residual falls no faster than alpha, so the answer's alpha is no larger than this.
+        return self.search((self.top or 1.0) * max(self.sigma / self.length, _DEEPEST_START))
+
+    def _finish(self) -> tuple[Pivots, Status]:
+        """A few pivots nearly always do. If not, y has detail too faint for the lasso to have seen.
+
+        So it is shown a y with the same detail, in which the large coefficients are cut down.
+        """
+        search, most_steps = self, _PIVOTS_PER_ITERATION * self.problem.max_iter
+        while True:
+            pivots = Pivots(search.run, self.y, self.sigma, search.recent[-1].coef[0])
+            if (status := pivots.run(_PIVOTS_PER_ITERATION)) != Status.OUT_OF_ITERATIONS:
+                return pivots, status
+            y = pivots.cut_down()
+            if not self.sigma < np.linalg.norm(y) < search.length / 10:
+                return pivots, pivots.run(most_steps)
+            search = Pursuit(_run_on(self.problem, self.run.team, self.problem.X, y), self.sigma)
+            search._descend()
+
     def find(self) -> tuple[Trial, Status] | None:
         """None if no feasible point was found."""
         if self.length <= self.sigma:
             zero = self.solve(2 * self.top or 1.0)
             return Trial(self.top, zero.dense(), np.zeros(1), 0, 0.0, zero.records[0]), Status(0)
-        # The residual falls no faster than alpha, so the answer's alpha is no larger than this.
-        start = (self.top or 1.0) * max(self.sigma / self.length, _DEEPEST_START)
-        status, best = self.search(start), self.best()
+        status, best = self._descend(), self.best()
         if best is not None:
             best = best._replace(norm=self.gauge(best.coef))
             if status == Status.OUT_OF_ITERATIONS or not (status or self.is_small):
                 return best, status
-        last = self.recent[-1]
-        pivots = Pivots(self.run, self.sigma, last.coef[0])
-        status = pivots.run(_PIVOTS_PER_ITERATION * self.problem.max_iter)
+        last, (pivots, status) = self.recent[-1], self._finish()
         self.bound = max(self.bound, pivots.bound())
-        if pivots.coef is not None:
+        if pivots.coef is not None and not (status and best):
             coef = pivots.coef[None]
             best = last._replace(alpha=pivots.alpha, coef=coef, norm=self.gauge(coef))
         if best is None:
@@ -96,7 +113,7 @@ def pursue(problem: Problem, sigma: float, team: Team) -> tuple[Trial, Solutions
 
 def _with_even_rows(run: SquaredRun) -> SquaredRun:
     """Equations may be scaled freely, and the lasso would be slow to notice a faint one."""
-    X, y = run.problem.X, run.problem.y
+    X, y = run.problem.X, run.problem.targets[0]
     if isinstance(X, np.ndarray):
         squares = np.einsum("ij,ij->i", X, X, dtype=np.float64)
     else:
@@ -105,12 +122,13 @@ def _with_even_rows(run: SquaredRun) -> SquaredRun:
     if lengths.max() <= _MOST_ROW_SPREAD * lengths.min():
         return run
     # Powers of two, which round nothing.
-    gains = np.ldexp(1.0, -np.frexp(lengths / lengths.max())[1])[:, None]
-    X, y = (
-        for_kernels(X * gains if isinstance(X, np.ndarray) else sparse.csc_array(X) * gains),
-        y * gains,
-    )
-    return SquaredRun(run.problem.replace(X=X, y=y, targets=list(y.T)), run.team)
+    gains = np.ldexp(1.0, -np.frexp(lengths / lengths.max())[1])
+    X = (X if isinstance(X, np.ndarray) else sparse.csc_array(X)) * gains[:, None]
+    return _run_on(run.problem, run.team, for_kernels(X), y * gains)
+
+
+def _run_on(problem: Problem, team: Team, X: Matrix, y: Floats) -> SquaredRun:
+    return SquaredRun(problem.replace(X=X, y=y[:, None], targets=[y]), team)
 
 
 def _least_squares(pursuit: Pursuit, run: SquaredRun) -> tuple[Trial, Status]:
