@@ -148,6 +148,14 @@ def test_long_arrays(case, dtype):
     assert_matches(call(case, v, out=v), expected, dtype)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_long_outputs_that_bypass_the_cache(dtype):
+    v = np.resize(normal(1009).astype(dtype), 2**25 // dtype().itemsize + 77)
+    memory = np.full(v.size + 4, 9, dtype)
+    prox.project_max(v, 0.5, out=memory[3:-1])
+    assert np.array_equal(memory, np.pad(v.clip(-0.5, 0.5), (3, 1), constant_values=9))
+
+
 def elementwise_cost(name, level, *rest):
     """The penalty on one size t."""
     if name in ("mcp", "scad"):

@@ -92,6 +92,7 @@ cdef extern from "_simd/kernels.h" nogil:
                           double*) noexcept nogil
         int (*sift)(int, Enclosure, Drift, double, int*) noexcept nogil
         void (*map)(const Map*, int, const void*, void*, bint) noexcept nogil
+        void (*map_past_cache)(const Map*, int, const void*, void*, bint) noexcept nogil
 
     const Kernels* regcore_kernels(const char* name)
 

@@ -24,7 +24,9 @@ cdef object ndarray = np.ndarray, empty = np.empty, empty_like = np.empty_like
 cdef object DOUBLE = np.dtype(np.float64), SINGLE = np.dtype(np.float32)
 
 # Threads share runs of this many entries, which also keeps each count within an int.
-cdef Py_ssize_t RUN = 1 << 13
+cdef Py_ssize_t RUN = 1 << 15
+# No cache holds an output of this many bytes beside its input.
+cdef Py_ssize_t BEYOND_CACHE = 1 << 25
 # In nanoseconds, as in _cost.pxd.
 cdef double WORTH_A_TEAM = 300e3
 
@@ -65,7 +67,7 @@ cdef object apply_if_plain(Map map, v, out, dtype):
         if out is v:
             return None if source.readonly else run(map, &source, &source, out)
         if out is None:
-            out = empty(source.shape[0], dtype) if source.ndim == 1 else empty_like(v)
+            out = allocate(v, &source, dtype)
         PyObject_GetBuffer(out, &target, PyBUF_STRIDES)
         try:
             return run(map, &source, &target, out) if can_receive(&target, &source) else None
@@ -73,6 +75,12 @@ cdef object apply_if_plain(Map map, v, out, dtype):
             PyBuffer_Release(&target)
     finally:
         PyBuffer_Release(&source)
+
+
+cdef inline object allocate(v, Py_buffer* source, dtype):
+    if source.ndim != 1:
+        return empty_like(v)
+    return empty(source.shape[0]) if dtype is DOUBLE else empty(source.shape[0], dtype)
 
 
 cdef inline bint is_run(Py_buffer* array) noexcept:
@@ -90,8 +98,9 @@ cdef inline bint can_receive(Py_buffer* target, Py_buffer* source) noexcept:
 
 
 cdef inline object run(Map map, Py_buffer* source, Py_buffer* target, out):
-    cdef Job job = Job(map, <char*>source.buf, <char*>target.buf, source.len // source.itemsize,
-                       source.itemsize)
+    cdef Job job
+    job.map, job.source, job.out = map, <char*>source.buf, <char*>target.buf
+    job.count, job.width = source.len // source.itemsize, source.itemsize
     if job.count <= RUN:
         simd.map(&map, job.count, job.source, job.out, job.width == 4)
     else:
@@ -118,7 +127,9 @@ cdef int run_long(Job* job) except -1:
 cdef void map_task(void* context, int start, int stop, int worker) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Py_ssize_t k, first
+    cdef bint streams = job.out != job.source and job.count * job.width >= BEYOND_CACHE
+    kernel = simd.map_past_cache if streams else simd.map
     for k in range(start, stop):
         first = k * RUN
-        simd.map(&job.map, min(RUN, job.count - first), job.source + first * job.width,
-                 job.out + first * job.width, job.width == 4)
+        kernel(&job.map, min(RUN, job.count - first), job.source + first * job.width,
+               job.out + first * job.width, job.width == 4)

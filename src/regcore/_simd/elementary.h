@@ -79,7 +79,7 @@ TEMPLATE double logarithm_of_one_plus(double x) {
    binomial series has four times the digits. */
 TEMPLATE double inverse_cube_root(double x) {
     uint64_t third = (Word){x}.bits >> 2;
-    UNROLL for (int shift = 2; shift <= 16; shift *= 2) third += third >> shift;
+    UNROLL for (int k = 0; k < 4; k++) third += third >> (2 << k);
     double y = (Word){.bits = 0x553ef0ff00000000 - third}.real;
     UNROLL for (int round = 0; round < 2; round++) {
         const double e = 1 - x * y * (y * y);

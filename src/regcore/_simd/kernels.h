@@ -124,6 +124,8 @@ typedef struct {
     int (*sift)(int count, Enclosure box, Drift drift, double alpha, int *out);
     /* out = map(x), in float32 if `single`. It may work in place. */
     void (*map)(const Map *map, int n, const void *x, void *out, int single);
+    /* The same, for an `out` that is too large to stay in the cache. */
+    void (*map_past_cache)(const Map *map, int n, const void *x, void *out, int single);
 } Kernels;
 
 /* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */

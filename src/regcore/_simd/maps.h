@@ -17,33 +17,43 @@ TEMPLATE void put(void *out, int i, int single, double value) {
         put(out, i, single, formula);              \
     }
 
+enum { NEWTON_RUN = 128 };
+
 /* Newton's method, on many entries at once. Each stops as it would alone. */
+static void newton_run(Power power, int n, double *x) {
+    double pull[NEWTON_RUN], t[NEWTON_RUN], fall[NEWTON_RUN];
+    for (int i = 0; i < n; i++) {
+        pull[i] = log_pull(power, fabs(x[i]));
+        t[i] = first_log_share(power, pull[i]);
+        fall[i] = 1;
+    }
+    int64_t is_falling = 1;
+    for (int k = 0; k < MOST_FALLS && is_falling; k++) {
+        for (int i = 0; i < n; i++) {
+            const double next = log_share_fall(power, pull[i], t[i]);
+            t[i] -= fall[i] = falls_further(power, fall[i]) ? next : 0;
+        }
+        is_falling = 0;
+        for (int i = 0; i < n; i++) is_falling |= falls_further(power, fall[i]);
+    }
+    for (int i = 0; i < n; i++) x[i] = share_of(x[i], t[i]);
+}
+
+/* Only the finite entries above the threshold are gathered for it. */
 TEMPLATE void map_by_newton(Power power, double threshold, int n, const void *source, void *out,
                             int single) {
-    enum { RUN = 128 };
-    double pull[RUN], t[RUN], fall[RUN];
-    for (int start = 0; start < n; start += RUN) {
-        const int length = least(n - start, RUN);
-        SIMD for (int i = 0; i < length; i++) {
-            const double size = fabs(get(source, start + i, single));
-            const int moves = (size > threshold) & (size < INFINITY);
-            pull[i] = moves ? log_pull(power, size) : 0;
-            t[i] = first_log_share(power, pull[i]);
-            fall[i] = moves ? 1 : 0;
+    double held[NEWTON_RUN];
+    int places[NEWTON_RUN];
+    EACH(climb(hard_ramp(threshold), x))
+    for (int i = 0; i < n;) {
+        int count = 0;
+        for (; i < n && count < NEWTON_RUN; i++) {
+            const double x = held[count] = get(out, i, single);
+            places[count] = i;
+            count += (fabs(x) > 0) & (fabs(x) < INFINITY);
         }
-        double n_falling = length;
-        for (int k = 0; k < MOST_FALLS && n_falling; k++) {
-            n_falling = 0;
-            _Pragma("omp simd reduction(+ : n_falling)") for (int i = 0; i < length; i++) {
-                const double next = log_share_fall(power, pull[i], t[i]);
-                t[i] -= fall[i] = falls_further(power, fall[i]) ? next : 0;
-                n_falling += falls_further(power, fall[i]) ? 1 : 0.0;
-            }
-        }
-        SIMD for (int i = 0; i < length; i++) {
-            const double x = get(source, start + i, single);
-            put(out, start + i, single, fabs(x) <= threshold ? 0 : share_of(x, t[i]));
-        }
+        newton_run(power, count, held);
+        for (int k = 0; k < count; k++) put(out, places[k], single, held[k]);
     }
 }
 
@@ -78,3 +88,25 @@ static void map_array(const Map *map, int n, const void *source, void *out, int 
     if (single) map_entries(*map, n, source, out, 1);
     else map_entries(*map, n, source, out, 0);
 }
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+
+/* Stores that bypass the cache need not read their lines first. They must fill whole lines. */
+static void map_past_cache(const Map *map, int n, const void *source, void *out, int single) {
+    enum { LINE = 64, PIECE = 2048 };
+    const int width = single ? sizeof(float) : sizeof(double), length = PIECE / width;
+    _Alignas(LINE) char buffer[PIECE];
+    int i = least(n, -(uintptr_t)out % LINE / width);
+    map_array(map, i, source, out, single);
+    for (; i + length <= n; i += length) {
+        __m128i *target = (__m128i *)((char *)out + i * width);
+        map_array(map, length, (const char *)source + i * width, buffer, single);
+        for (int k = 0; k < PIECE / 16; k++) _mm_stream_si128(target + k, ((__m128i *)buffer)[k]);
+    }
+    map_array(map, n - i, (const char *)source + i * width, (char *)out + i * width, single);
+    _mm_sfence();
+}
+#else
+#define map_past_cache map_array
+#endif

@@ -127,7 +127,9 @@ TEMPLATE double first_log_share(Power p, double pull) {
 TEMPLATE double log_share_fall(Power p, double pull, double t) {
     const double kept = e_to(t), lost = e_to(smaller(0, pull + (p.q - 1) * t));
     const double excess = (lost - 1) + kept, slope = kept + (p.q - 1) * lost;
-    return (excess > DBL_EPSILON) & (slope > 0) ? excess / slope : 0;
+    /* The logarithm of the sum is convex too, and straighter. This is just short of its step. */
+    const double reach = excess * (1 + excess * (1. / 2 - excess * (1. / 6)));
+    return (excess > DBL_EPSILON) & (slope > 0) ? reach / slope : 0;
 }
 
 /* The error that a fall leaves is about its square. */
