@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import regcore as rc
-from regcore.penalties import L1L2, L2
+from regcore.penalties import L1L2, L2, L21, MCP, SLOPE, GroupL2, Lq, Nuclear
 from regcore.solvers._pivots import Pivots
 from regcore.solvers._problem import Problem
 from tests import glms
@@ -125,6 +125,58 @@ def test_targets_share_one_ball(penalty, shape):
     Y = np.column_stack([y, 3 * X[:, 0], np.sin(y)])
     fit = check_ball("squared", X, Y, penalty, NORMS[penalty], 1.0)
     assert fit.coef.shape == (3, shape[1])
+
+
+GROUPS, SORTED_WEIGHTS = np.array([0, 1, 2, 0, 1, 3, 0, 2]), np.linspace(2, 0.5, 8)
+
+
+def group_norm(w, _):
+    return sum(np.sum(g == GROUPS) ** 0.5 * cp.norm(w[g == GROUPS], "fro") for g in range(4))
+
+
+OTHER_BALLS = {
+    "group": (GroupL2(GROUPS), group_norm),
+    "sparse group": (
+        GroupL2(GROUPS, l1_ratio=0.3),
+        lambda w, f: 0.7 * group_norm(w, f) + 0.3 * cp.sum(cp.abs(w)),
+    ),
+    "l21": (L21(), lambda w, _: cp.sum(cp.norm(w, axis=1))),
+    "frobenius": (L21(0), NORMS["l2"]),
+    "nuclear": (Nuclear(), lambda w, _: cp.normNuc(w)),
+    "slope": (
+        SLOPE(SORTED_WEIGHTS),
+        lambda w, _: cp.dotsort(cp.abs(w), np.repeat(SORTED_WEIGHTS, w.shape[1])),
+    ),
+    "l1.5": (Lq(1.5), lambda w, _: cp.pnorm(cp.vec(w, "F"), 1.5)),
+    "l3": (Lq(3), lambda w, _: cp.pnorm(cp.vec(w, "F"), 3)),
+}
+each_other_ball = pytest.mark.parametrize(
+    ("penalty", "norm"), OTHER_BALLS.values(), ids=OTHER_BALLS
+)
+
+
+def with_outputs(name):
+    X, y = glms.problem(name.removesuffix(" targets"), 40, 8)
+    return X, np.column_stack([y, X[:, 0] - y, np.sin(y)]) if name.endswith("targets") else y
+
+
+@each_other_ball
+@pytest.mark.parametrize("name", ["squared", "squared targets", "logistic", "multinomial"])
+def test_the_balls_of_the_other_norms(penalty, norm, name):
+    (X, y), options = with_outputs(name), keywords(["sample_weight", "standardize"], 40, 8)
+    check_ball(name.split()[0], X, y, penalty, norm, 0.9, atol=1e-6, **options)
+
+
+@each_other_ball
+@pytest.mark.parametrize("name", ["squared targets", "multinomial"])
+def test_the_other_balls_may_be_empty_or_slack(penalty, norm, name):
+    (X, y), loss = with_outputs(name), name.split()[0]
+    null, free = (rc.solve(X, y, radius=r, loss=loss, penalty=penalty) for r in (0, 1e3))
+    assert null.converged
+    assert not null.coef.any()
+    assert free.converged
+    assert free.alpha == 0
+    assert free.objective == pytest.approx(rc.solve(X, y, 0, loss=loss).objective, rel=1e-9)
 
 
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (-0.4, 0.5)])
@@ -326,6 +378,7 @@ def test_bounds_may_leave_one_point_in_the_ball(penalty):
         ({"radius": np.nan}, ValueError, "radius must be"),
         ({"radius": "1"}, TypeError, "radius must be a number"),
         ({"radius": 1, "penalty": L1L2(0.5)}, ValueError, "norm .* L1L2"),
+        ({"radius": 1, "penalty": Lq(0.5)}, ValueError, "norm .* Lq"),
         ({"radius": 1, "bounds": (0.5, 1)}, ValueError, "bounds force the norm to be at least 2"),
         (
             {"radius": 1, "bounds": (1, 2), "penalty": L2(matrix=np.eye(4))},
@@ -368,6 +421,17 @@ def test_norms_with_a_centre_and_with_no_ball():
     np.testing.assert_allclose(path.norms, np.linalg.norm(path.coefs - 1, axis=1))
     path = rc.path(X, y, [1, 0.1, 0], penalty=L1L2(0.5))
     np.testing.assert_allclose(path.norms, (np.abs(path.coefs) / 2 + path.coefs**2 / 4).sum(axis=1))
+    path = rc.path(X, y, [0.5], penalty=MCP(3))
+    sizes = np.minimum(np.abs(path.coefs), 1.5)
+    np.testing.assert_allclose(path.norms, (sizes - sizes**2 / 3).sum(axis=1))
+
+
+@each_other_ball
+def test_the_other_norms_along_a_path(penalty, norm):
+    X, Y = with_outputs("squared targets")
+    path = rc.path(X, Y, 3, eps=0.1, penalty=penalty, standardize=True)
+    expected = [norm_of(norm, X, coef, standardize=True) for coef in path.coefs]
+    np.testing.assert_allclose(path.norms, expected, rtol=1e-12)
 
 
 def test_norms_outlive_the_inputs_and_a_pickle():

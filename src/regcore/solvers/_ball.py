@@ -97,9 +97,10 @@ class Ball(Frontier):
         if 0 < hint < (top if self.degree == 1 else math.inf):
             top = hint
         elif self.degree > 1 and self.radius < math.inf:
-            # The top of such a grid is a thousand times the largest entry of the gradient.
+            # The top of ridge's grid is a thousand times the largest entry of the gradient.
             pull = top / 1e3 * math.sqrt(problem.n_features)
-            top = pull / min(max(self.limit, 1e-100), 1e100) ** min(self.degree - 1, 1)
+            top = pull if problem.penalty._is_quadratic() else top
+            top *= math.exp(np.clip((1 - self.degree) * math.log(self.limit), -230, 230))
         self._inits = inits
         status = self.search(top)
         if (best := self.best()) is None:
@@ -132,7 +133,8 @@ class Ball(Frontier):
         problem, factors = self.problem, self.problem.penalty_factors()
         bounds = problem.bounds and tuple(np.where(factors, rest, side) for side in problem.bounds)
         factors = np.where((factors == 0) | (rest != 0), 0, np.inf)
-        pinned = problem.replace(penalty=L2(), factors=factors, bounds=bounds)
+        ridge = {"penalty": L2(), "groups": None, "ties_outputs": problem.loss._couples_outputs}
+        pinned = problem.replace(factors=factors, bounds=bounds, **ridge)
         return start_run(pinned, self.run.team).solve(np.ones((1, 1)))
 
     def solve(self, alpha: float) -> Solutions:
