@@ -42,6 +42,10 @@ def test_scikit_learn_checks(estimator, check):
         "LassoCV",
         "ElasticNet",
         "ElasticNetCV",
+        "MultiTaskLasso",
+        "MultiTaskLassoCV",
+        "MultiTaskElasticNet",
+        "MultiTaskElasticNetCV",
         "Ridge",
         "RidgeCV",
         "lasso_path",
@@ -89,10 +93,10 @@ def test_paths_match(name, shape, store, options):
     assert len(ours[3]) == len(theirs[3])
 
 
-def test_paths_refuse_what_they_would_answer_differently():
+def test_paths_refuse_what_the_originals_do():
     X, y = regression(20, 4)
-    with pytest.raises(ValueError, match="multi-task"):
-        rc.lasso_path(X, np.column_stack([y, y]))
+    with pytest.raises(ValueError, match="positive=True is not allowed for multi-output"):
+        rc.lasso_path(X, np.column_stack([y, y]), positive=True)
     with pytest.raises(ValueError, match="unexpected parameters: tolerance"):
         rc.enet_path(X, y, tolerance=1)
 

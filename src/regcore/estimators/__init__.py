@@ -4,9 +4,16 @@ from regcore.estimators._bayesian import BayesianRidge
 from regcore.estimators._elastic_net import ElasticNet, Lasso
 from regcore.estimators._elastic_net_cv import ElasticNetCV, LassoCV
 from regcore.estimators._glm import GammaRegressor, PoissonRegressor, TweedieRegressor
+from regcore.estimators._group_lasso import GroupLasso, GroupLassoCV
 from regcore.estimators._legendre import LegendreFeatures
 from regcore.estimators._logistic import LogisticRegression
 from regcore.estimators._logistic_cv import LogisticRegressionCV
+from regcore.estimators._multi_task import (
+    MultiTaskElasticNet,
+    MultiTaskElasticNetCV,
+    MultiTaskLasso,
+    MultiTaskLassoCV,
+)
 from regcore.estimators._paths import enet_path, lasso_path
 from regcore.estimators._regularized import RegularizedClassifier, RegularizedRegressor
 from regcore.estimators._ridge import Ridge, RidgeCV
@@ -18,12 +25,18 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "GammaRegressor",
+    "GroupLasso",
+    "GroupLassoCV",
     "Lasso",
     "LassoCV",
     "LegendreFeatures",
     "LinearSVC",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
     "PoissonRegressor",
     "RegularizedClassifier",
     "RegularizedRegressor",

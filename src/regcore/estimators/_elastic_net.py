@@ -1,4 +1,4 @@
-"""`ElasticNet` and `Lasso`."""
+"""`ElasticNet` and `Lasso`, and the fit that they share with their grouped kin."""
 
 from typing import Any, Self
 
@@ -12,13 +12,51 @@ from regcore._results import public
 from regcore._validation import Bounds, check_number
 from regcore.estimators._base import LinearRegressor
 from regcore.estimators._paths import enet_path
-from regcore.penalties import L1L2
+from regcore.penalties import L1L2, Penalty
 from regcore.solvers._drive import solve_targets
 from regcore.solvers._problem import Problem
 
 
+class LeastSquares(LinearRegressor):
+    """Squared loss with a family of penalties, of which `l1_ratio` picks one."""
+
+    # Whether the penalty makes one problem of all the targets.
+    _ties_targets = False
+
+    def _penalty(self, l1_ratio: float) -> Penalty:
+        return L1L2(l1_ratio)
+
+    def _problem(self, X: Any, y: Any, l1_ratio: float, **options: Any) -> Problem:
+        options = self._settings() | options
+        positive = getattr(self, "positive", False)
+        return Problem(X, y, penalty=self._penalty(l1_ratio), positive=positive, **options)
+
+
+class AtOneAlpha(MultiOutputMixin, LeastSquares):  # type: ignore[misc]
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> float:
+        """Return the objective."""
+        max_iter = 1000 if self.max_iter is None else self.max_iter
+        problem = self._problem(X, y, self.l1_ratio, sample_weight=sample_weight, max_iter=max_iter)
+        init = self._warm_start(problem)
+        solutions = solve_targets(
+            problem, np.array([[check_number("alpha", self.alpha)]]), init, depth=5
+        )
+        records = solutions.records[0]
+        self._keep(X, problem, solutions.dense(), records["intercept"])
+        gaps, n_iters = records["gap"], records["n_iter"].tolist()
+        is_one_problem = self._ties_targets or len(gaps) == 1
+        self.dual_gap_ = float(gaps.sum()) if is_one_problem else gaps.copy()
+        self.n_iter_ = max(n_iters) if is_one_problem else n_iters
+        return float(records["objective"].sum())
+
+    @property
+    def sparse_coef_(self) -> sparse.csr_matrix:
+        """`coef_` as a sparse matrix, with a row for each target."""
+        return sparse.csr_matrix(self.coef_)
+
+
 @public
-class ElasticNet(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
+class ElasticNet(AtOneAlpha):
     """Linear regression with L1 and L2 penalties: a drop-in for scikit-learn's.
 
     Minimises, with r = l1_ratio,
@@ -87,32 +125,8 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
         check_input: bool = True,
     ) -> Self:
         """Fit to X and y. Input is always checked, whatever `check_input` says."""
-        problem = Problem(
-            X,
-            y,
-            penalty=L1L2(self.l1_ratio),
-            sample_weight=sample_weight,
-            penalty_factor=self.penalty_factor,
-            bounds=self.bounds,
-            positive=self.positive,
-            fit_intercept=self.fit_intercept,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=1000 if self.max_iter is None else self.max_iter,
-        )
-        init = self._warm_start(problem)
-        solutions = solve_targets(problem, np.array([[check_number("alpha", self.alpha)]]), init)
-        records = solutions.records[0]
-        self._keep(X, problem, solutions.dense(), records["intercept"])
-        gaps, n_iters = records["gap"], records["n_iter"].tolist()
-        self.dual_gap_ = gaps.copy() if len(gaps) > 1 else float(gaps[0])
-        self.n_iter_ = n_iters if len(gaps) > 1 else n_iters[0]
+        self._fit(X, y, sample_weight)
         return self
-
-    @property
-    def sparse_coef_(self) -> sparse.csr_matrix:
-        """`coef_` as a sparse matrix, with a row for each target."""
-        return sparse.csr_matrix(self.coef_)
 
 
 @public

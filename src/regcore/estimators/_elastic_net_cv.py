@@ -1,4 +1,4 @@
-"""`ElasticNetCV` and `LassoCV`."""
+"""`ElasticNetCV` and `LassoCV`, and the search that they share with their grouped kin."""
 
 from typing import Any, Self
 
@@ -8,52 +8,43 @@ from sklearn.model_selection import check_cv
 
 from regcore._results import public
 from regcore._validation import Bounds, as_floats
-from regcore.estimators._base import LinearRegressor, chooser_for, one_target
+from regcore.estimators._base import chooser_for, one_target
+from regcore.estimators._elastic_net import LeastSquares
 from regcore.estimators._paths import enet_path, lasso_path
-from regcore.penalties import L1L2
 from regcore.selection._api import choose
 from regcore.selection._folds import make_folds
 from regcore.solvers._drive import Grid
-from regcore.solvers._problem import Problem
 from regcore.solvers._scoring import Judge
 
 
-class _CrossValidated(LinearRegressor):
-    __metadata_request__fit = {"groups": True}  # noqa: RUF012
-
+class CrossValidated(LeastSquares):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, l1_ratio: Any) -> float:
         """Return the chosen l1_ratio."""
         best_of = chooser_for(self.rule)
         ratios = as_floats("l1_ratio", l1_ratio).ravel().tolist()
         if not ratios:
             raise ValueError("l1_ratio is empty")
-        problem = Problem(
-            X,
-            y,
-            sample_weight=sample_weight,
-            positive=self.positive,
-            progress=bool(self.verbose) or None,
-            **self._settings(),
-        )
-        problem = one_target(problem)
+        progress = bool(self.verbose) or None
+        problem = self._problem(X, y, ratios[0], sample_weight=sample_weight, progress=progress)
+        problem = problem if self._ties_targets else one_target(problem)
         is_loo = isinstance(self.cv, str) and self.cv == "loo"
         folds = None if is_loo else make_folds(problem, check_cv(self.cv), groups, None)
-        problems = [problem.with_penalty(L1L2(ratio)) for ratio in ratios]
+        problems = [problem, *(problem.with_penalty(self._penalty(ratio)) for ratio in ratios[1:])]
         result = choose(problems, Grid(problem, self.alphas, self.eps, None), folds, Judge(None))
         fit = best_of(result)
-        self._keep(X, problem, fit.coef[None].copy(), np.array([fit.intercept]))
+        self._keep(X, problem, np.array(fit.coef, ndmin=2), np.atleast_1d(fit.intercept))
         self.alpha_, self.dual_gap_, self.n_iter_ = np.float64(fit.alpha), fit.gap, fit.n_iter
         candidates = result.candidates or (result,)
-        self.mse_path_ = np.squeeze([each.scores for each in candidates])
+        self.mse_path_ = np.squeeze([each.scores / len(problem.targets) for each in candidates])
         self.alphas_ = result.alphas.copy()
         if len(candidates) > 1 and np.isscalar(self.alphas):
             self.alphas_ = np.array([each.alphas for each in candidates])
-        assert isinstance(result.penalty, L1L2)
-        return result.penalty.l1_ratio
+        penalty: Any = result.penalty
+        return float(penalty.l1_ratio)
 
 
 @public
-class ElasticNetCV(_CrossValidated):
+class ElasticNetCV(CrossValidated):
     """`ElasticNet` with alpha chosen by cross-validation: a drop-in for scikit-learn's.
 
     Args:
@@ -75,6 +66,7 @@ class ElasticNetCV(_CrossValidated):
         coef_, intercept_, dual_gap_, n_iter_: Of the fit to all rows, as in `ElasticNet`.
     """
 
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
     path = staticmethod(enet_path)
 
     def __init__(
@@ -131,12 +123,13 @@ class ElasticNetCV(_CrossValidated):
 
 
 @public
-class LassoCV(_CrossValidated):
+class LassoCV(CrossValidated):
     """`Lasso` with alpha chosen by cross-validation: a drop-in for scikit-learn's.
 
     This is `ElasticNetCV` with `l1_ratio=1`, which describes the arguments and attributes.
     """
 
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
     path = staticmethod(lasso_path)
 
     def __init__(

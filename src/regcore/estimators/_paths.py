@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from regcore._progress import Progress
-from regcore.penalties import L1L2
+from regcore.penalties import L1L2, L21
 from regcore.solvers._drive import Grid, as_inits
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import warn_if_short
-from regcore.solvers._squared import SquaredRun
+from regcore.solvers._start import start_run
 
 _PASSED_ON = frozenset({"tol", "max_iter", "sample_weight"})
 _IGNORED = frozenset({"random_state", "selection"})
@@ -39,22 +40,24 @@ def enet_path(
 
         |y - Xw|^2 / (2 n)  +  alpha * (r |w|_1 + (1 - r) |w|^2 / 2)
 
-    until the duality gap is at most `tol` times that objective.
+    until the duality gap is at most `tol` times that objective. If y has several columns, the
+    problem is that of `MultiTaskElasticNet`.
 
     Args:
-        X, y: The data, with one target.
+        X, y: The data.
         l1_ratio: The share of the L1 penalty, from 0 to 1.
         eps, alphas: As in `regcore.path`. If `alphas` is None, `n_alphas` is their number.
         coef_init: Coefficients to start from.
         verbose: Show a progress bar.
         return_n_iter: Also return the iteration counts.
-        positive: Keep the coefficients non-negative.
+        positive: Keep the coefficients non-negative. Only for one target.
         precompute, Xy, copy_X, check_input: Accepted, and change nothing.
         params: `tol`, `max_iter` and `sample_weight`, as in `regcore.solve`. `random_state` and
             `selection` change nothing.
 
     Returns:
-        The alphas, largest first; the coefficients, (n_features, n_alphas); and the gaps.
+        The alphas, largest first; the coefficients, (n_features, n_alphas), or if y has columns
+        (n_targets, n_features, n_alphas); and the gaps.
     """
     if unknown := params.keys() - _PASSED_ON - _IGNORED:
         raise ValueError(f"unexpected parameters: {', '.join(sorted(unknown))}")
@@ -68,19 +71,18 @@ def enet_path(
         **{name: params[name] for name in params.keys() & _PASSED_ON},
     )
     if len(problem.targets) > 1:
-        raise ValueError(
-            "y has several columns, for which scikit-learn fits the multi-task penalty; regcore "
-            "does not have it. For a separate lasso on each column, use regcore.path"
-        )
+        if positive:
+            raise ValueError("positive=True is not allowed for multi-output: y has several columns")
+        problem = problem.with_penalty(L21(l1_ratio))
     grid = Grid(problem, n_alphas if alphas is None else alphas, eps, None)
     inits = as_inits("coef_init", coef_init, problem)
     with problem.threads as team, Progress(problem.progress, grid.n_solves, team):
-        reached, solutions = grid.solve(SquaredRun(problem, team), inits)
+        reached, solutions = grid.solve(start_run(problem, team), inits)
     warn_if_short(problem, reached[:, None], solutions.records, depth=3)
-    coefs = solutions.dense().T.reshape(*problem.output_shape, -1, len(reached))
-    records = solutions.records[:, 0]
-    result = reached, coefs, records["gap"].copy()
-    return (*result, records["n_iter"].tolist()) if return_n_iter else result
+    coefs = np.moveaxis(solutions.dense().reshape(len(reached), *problem.output_shape, -1), 0, -1)
+    records = solutions.records
+    result = reached, coefs, records["gap"].sum(axis=1)
+    return (*result, records["n_iter"].max(axis=1).tolist()) if return_n_iter else result
 
 
 def lasso_path(
