@@ -92,8 +92,7 @@ def _like_lasso(make_data: MakeData, depth: float, is_ball: bool, seed: int, sca
     """With the norm, or the residual, of the lasso at this share of the largest alpha."""
     X, y = _centred(make_data, seed, scale)
     w = rc.solve(X, y, depth * np.abs(X.T @ y).max() / len(y), fit_intercept=False).coef
-    # Rounded, so that the answer is not at a round alpha.
-    norm, residual = (float(f"{size:.2g}") for size in (abs(w).sum(), np.linalg.norm(y - X @ w)))
+    norm, residual = float(np.abs(w).sum()), float(np.linalg.norm(y - X @ w))
     return Task(X, y, radius=norm) if is_ball else Task(X, y, sigma=residual)
 
 
