@@ -31,18 +31,20 @@ def criterion(
     # Below rounding, one perfect fit is as good as another.
     floors = np.maximum(1e-14 * path.losses.max(axis=0), np.finfo(np.float64).tiny)
     mean_squares, df = 2 * np.maximum(path.losses, floors), path.df
-    n_parameters = df + path.fit_intercept * max(1, width - 1)
+    # The classes' probabilities add up to one. Tied targets have one variance between them.
+    n_outputs = width - loss._couples_outputs
+    n_parameters = df + path.fit_intercept * n_outputs
     is_estimated = noise_variance is None and loss._dispersion is None
-    n_values = n * max(1, width - 1)
+    n_values = n * n_outputs
     with np.errstate(divide="ignore", invalid="ignore"):
         if name == "gcv":
             scores = mean_squares / (1 - n_parameters / n_values) ** 2
         elif noise_variance is None and not is_estimated:
             scores = n * mean_squares
         elif noise_variance is None:
-            scores = n * (np.log(2 * np.pi * mean_squares) + 1)
+            scores = n_values * (np.log(2 * np.pi * mean_squares / n_outputs) + 1)
         elif variance := check_number("noise_variance", noise_variance):
-            scores = n * (np.log(2 * np.pi * variance) + mean_squares / variance)
+            scores = n_values * np.log(2 * np.pi * variance) + n * mean_squares / variance
         else:
             raise ValueError("noise_variance must be positive, not 0")
     if name == "gcv" or is_estimated:
@@ -51,7 +53,9 @@ def criterion(
     if name != "gcv":
         scores += (n_parameters + is_estimated) * (2 if name == "aic" else np.log(n))
     if name == "ebic":
+        # A concave penalty can give a coefficient more than one degree of freedom.
         p = path.n_features * width
+        df = np.minimum(df, p)
         scores += 2 * gamma * (gammaln(p + 1) - gammaln(df + 1) - gammaln(p - df + 1))
     totals: Floats = scores.reshape(len(path), -1).sum(axis=1)
     return totals

@@ -144,7 +144,8 @@ class Path(Result):
     those of each.
 
     Attributes:
-        losses: The mean loss at each alpha, and for each target if y had columns.
+        losses: The mean loss at each alpha, and for each target if y had columns. Targets that
+            the penalty ties together have one, their sum.
         n_observations: The number of rows, or the sum of their weights.
         validation_scores: At each alpha, if the path was given validation rows. Lower is better.
     """
@@ -236,6 +237,8 @@ class Path(Result):
             "aic"   D + 2 k
             "bic"   D + k log n
             "ebic"  D + k log n + 2 gamma log(n_features choose df)
+
+        Tied targets have one df and one variance, and "gcv" counts n values of each.
 
         Args:
             noise_variance: The variance in D. By default m, which counts as a further parameter.

@@ -26,7 +26,18 @@ def inverse_root(matrix: Floats, sizes: Floats) -> Floats:
 
 
 def face_root(gram: Floats, positions: NDArray[Any], curvatures: Floats) -> tuple[Floats, Floats]:
-    """`inverse_root` of Z'Z + C; and the diagonal that is beyond Z'Z in what it inverts."""
-    matrix, sizes = gram[positions].take(positions, axis=1), gram.diagonal()[positions]
+    """`inverse_root` of Z'Z + C; and the diagonal that is beyond Z'Z in what it inverts.
+
+    A negative curvature counts only where the sum is still definite, as at a strict minimum.
+    """
+    # A column on which the loss is flat still needs a pivot.
+    matrix, sizes = gram[positions].take(positions, axis=1), gram.diagonal()[positions] + 1e-280
+    if (curvatures < 0).any():
+        lower, excess = matrix.copy(), curvatures + _LEAST_SHIFT * sizes
+        lower.flat[:: len(lower) + 1] += excess
+        if _lapack.factor(lower):
+            _lapack.invert_factor(lower)
+            return lower, excess
+        curvatures = curvatures.clip(0)
     matrix.flat[:: len(matrix) + 1] += curvatures
     return inverse_root(matrix, sizes), curvatures + _LEAST_SHIFT * sizes

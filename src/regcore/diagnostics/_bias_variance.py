@@ -196,7 +196,8 @@ def _with_noise(
     counts = np.ones(1) if problem.given_weights is None else problem.given_weights
     deviations = np.sqrt(noise_variance) / np.sqrt(np.where(counts > 0, counts, np.inf))
     y = problem.y + (deviations * generator.standard_normal((n_draws, problem.n_rows))).T
-    return problem.replace(y=y, output_shape=(n_draws,)).with_penalty(problem.penalty)
+    noisy = problem.replace(y=y, output_shape=(n_draws,)).with_penalty(problem.penalty)
+    return noisy.replace(ties_outputs=False)
 
 
 def _moments(rows: Problem, solutions: Solutions) -> Floats:

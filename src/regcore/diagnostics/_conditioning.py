@@ -98,7 +98,7 @@ def conditioning(
         n_threads=n_threads,
     )
     l1_ratio = getattr(problem.penalty, "l1_ratio", None)
-    if l1_ratio is None:
+    if l1_ratio is None or not problem.penalty._is_elastic_net():
         raise ValueError(f"penalty must be L1, L2 or L1L2, not {penalty!r}")
     factors = np.ones(problem.n_features) if problem.factors is None else problem.factors
     features = np.flatnonzero(factors < np.inf).astype(np.intc)

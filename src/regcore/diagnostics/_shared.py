@@ -23,11 +23,13 @@ def exported(cls: _Class) -> _Class:
 
 def read_problem(X: Any, mean: ArrayLike = 0.0, **options: Any) -> Problem:
     """A problem whose target is the mean response, for those diagnostics that need one."""
-    matrix, names = read_matrix(X, find_levels(X))
+    matrix, names = read_matrix(X, levels := find_levels(X))
     target = as_vector("mean", mean, matrix.shape[0], "rows")
     check_finite("mean", target)
     check_labels("penalty_factor", labels_of(options.get("penalty_factor")), names)
-    return Problem(matrix, target, **options).replace(feature_names=names)
+    penalty = options.pop("penalty", "l1")
+    problem = Problem(matrix, target, **options).replace(feature_names=names, levels=levels)
+    return problem.with_penalty(penalty)
 
 
 def table(title: str, columns: Mapping[str, Floats]) -> str:

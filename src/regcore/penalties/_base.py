@@ -13,6 +13,7 @@ from regcore._layout import Groups, Layout
 from regcore._matrix import Names
 from regcore._validation import Floats, as_floats, check_number
 from regcore.penalties._custom import Calls
+from regcore.penalties._frames import Frame, Point
 
 
 class Penalty(ABC):
@@ -42,6 +43,15 @@ class Penalty(ABC):
         """Refuse coefficients that this cannot be the penalty of."""
         Calls(self).check_origin()
 
+    def _frame(self, point: Point) -> Frame:
+        """How a solution can move, and the curvature that it meets."""
+        is_bent = point.is_inside & (point.w != 0) & (point.factors > 0)
+        bends = np.zeros_like(point.w)
+        if is_bent.any():
+            bends[is_bent] = Calls(self).curvatures(point.w[is_bent], point.alpha)
+        is_free = (is_bent | point.is_inside & (point.factors == 0)) & (bends < np.inf)
+        return Frame.diagonal(is_free, bends * point.factors)
+
     def _groups(self, n_features: int, levels: Levels, names: Names) -> Groups | None:
         return None
 
@@ -51,6 +61,10 @@ class Penalty(ABC):
 
     def _is_quadratic(self) -> bool:
         return False
+
+    def _is_elastic_net(self) -> bool:
+        """Whether it is separable, with one curvature for a feature wherever that is free."""
+        return self._is_quadratic()
 
     def _is_sparse(self) -> bool:
         """Whether it sets coefficients to zero."""
@@ -94,6 +108,10 @@ class Compiled(Penalty):
 
     def _check(self, layout: Layout) -> None:
         pass
+
+    def _frame(self, point: Point) -> Frame:
+        is_free, curvatures = point.pieces()
+        return Frame.diagonal(is_free & point.is_inside, curvatures)
 
     @abstractmethod
     def _kernel(self, layout: Layout) -> _penalty.Penalty: ...

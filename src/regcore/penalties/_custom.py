@@ -69,6 +69,19 @@ class Calls:
         slopes: Floats = (above - below) / np.where(w, 2e-6 * w, 1)
         return slopes
 
+    def curvatures(self, w: Floats, alpha: float) -> Floats:
+        """At nonzero w; infinite at a kink. The slope of `prox` is 1 / (1 + step * curvature)."""
+        slopes = self.slopes(w, alpha)
+        heights = np.maximum(self._entries("value", w, alpha), abs(slopes * w))
+        # So short a step gains too little to leap to another minimum.
+        steps = 1e-2 * w * (w / np.where(heights, heights, 1))
+        ends = [w + steps * slopes + side * 1e-6 * w for side in (1, -1)]
+        above, below = (self._call("prox", end, steps.copy(), alpha) for end in ends)
+        gains = (above - below) / (ends[0] - ends[1])
+        bends = np.divide(1, gains, out=np.full(len(w), np.inf), where=gains > 1e-6) - 1
+        curvatures: Floats = np.where(abs(bends) < 1e-9, 0, bends) / steps
+        return curvatures
+
     def thresholds(self, steps: Floats, alpha: float) -> Floats:
         """For each step, a gradient of either sign at which zero surely stays."""
         grades = np.ceil(_STEPS_PER_OCTAVE * np.log2(steps))

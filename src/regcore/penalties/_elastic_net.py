@@ -27,6 +27,9 @@ class _ElasticNetFamily(Compiled):
     def _is_quadratic(self) -> bool:
         return not self.l1_ratio
 
+    def _is_elastic_net(self) -> bool:
+        return True
+
     def _is_sparse(self) -> bool:
         return bool(self.l1_ratio)
 

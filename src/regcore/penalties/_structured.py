@@ -23,6 +23,7 @@ from regcore._validation import (
 )
 from regcore._whole import NuclearPenalty, SortedPenalty
 from regcore.penalties._base import Compiled
+from regcore.penalties._frames import Frame, Point, block_frame, cluster_frame, rank_frame
 
 _FALSE_DISCOVERY_RATE = 0.1
 
@@ -80,6 +81,13 @@ class GroupL2(_Norm):
             return _penalty.Penalty(layout, 1, 0)
         return _blocks(layout, codes, (1 - self.l1_ratio) * np.sqrt(sizes), self.l1_ratio, 0)
 
+    def _frame(self, point: Point) -> Frame:
+        if not self._ties_outputs():
+            return super()._frame(point)
+        assert point.groups is not None
+        weights = (1 - self.l1_ratio) * np.sqrt(point.groups.sizes)
+        return block_frame(point, point.groups.codes, weights, self.l1_ratio > 0, 0)
+
     def _ties_outputs(self) -> bool:
         return self.l1_ratio < 1
 
@@ -105,6 +113,12 @@ class L21(_Norm):
         if layout.n_outputs == 1 or not share:
             return _penalty.Penalty(layout, share, 1 - share)
         return _blocks(layout, np.arange(p), np.full(p, float(share)), 0, 1 - share)
+
+    def _frame(self, point: Point) -> Frame:
+        share, (n_outputs, p) = self.l1_ratio, point.w.shape
+        if n_outputs == 1 or not share:
+            return super()._frame(point)
+        return block_frame(point, np.arange(p), share, False, 1 - share)
 
     def _for_grid(self) -> "L21":
         # No finite alpha brings ridge to the null model.
@@ -134,6 +148,9 @@ class Nuclear(_Norm):
 
     def _kernel(self, layout: Layout) -> _penalty.Penalty:
         return NuclearPenalty(layout)
+
+    def _frame(self, point: Point) -> Frame:
+        return rank_frame(point)
 
     def _is_sparse(self) -> bool:
         return False
@@ -175,6 +192,9 @@ class SLOPE(_Norm):
             return SortedPenalty(layout, np.repeat(np.array(self.weights), repeats))
         shares = np.arange(1, layout.size + 1) / layout.size
         return SortedPenalty(layout, -ndtri(_FALSE_DISCOVERY_RATE / 2 * shares))
+
+    def _frame(self, point: Point) -> Frame:
+        return cluster_frame(point)
 
     def __repr__(self) -> str:
         return "SLOPE()" if self.weights is None else f"SLOPE(<{len(self.weights)} weights>)"

@@ -33,9 +33,10 @@ def leave_one_out(
     check_memory(24 * problem.n_rows * grid.n_solves, "cv='loo'")
     run = start_run(problem, team)
     alphas = grid.alphas(run)
-    if not isinstance(run, SquaredRun):
+    if not (isinstance(run, SquaredRun) and problem.penalty._is_elastic_net()):
         alphas, solutions = grid.solve(run, alphas=alphas)
-        residuals = -approximate_predictors(run, alphas, solutions)
+        residuals = approximate_predictors(run, alphas, solutions)
+        np.subtract(_origin(problem), residuals, out=residuals)
     elif _is_exact(problem):
         decomposition = run.decompose(alphas, needs_spectrum=True)
         alphas, solutions = grid.solve(run, alphas=alphas)

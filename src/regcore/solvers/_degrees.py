@@ -1,5 +1,6 @@
 """Effective degrees of freedom: the trace of the hat matrix, without the intercept."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,14 +13,18 @@ from regcore._roots import face_root
 from regcore._team import Team
 from regcore._validation import Floats, Indices
 from regcore.solvers._faces import Face, RowSystem, find_faces
-from regcore.solvers._hessians import FaceHessian, face_hessians
+from regcore.solvers._hessians import FaceHessian
 from regcore.solvers._problem import Problem
+from regcore.solvers._remainders import Images
+from regcore.solvers._responses import Case, Moments, Responses
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions, by_group
 
 # The trace is exact if the face's features or the rows are no more than this. Otherwise it is
 # estimated from this many random vectors.
 _LARGEST_EXACT, _N_PROBES = 2048, 4
+# The Gram of no more dense columns than this is quicker to make than a copy of them.
+_MOST_QUICK_COLUMNS = 256
 
 
 def degrees_of_freedom(
@@ -32,10 +37,10 @@ def degrees_of_freedom(
     """
     problem = run.problem
     most = problem.n_counted_rows - problem.fit_intercept
-    most *= max(1, problem.output_groups()[0].stop - 1)
+    most *= problem.output_groups()[0].stop - problem.loss._couples_outputs
     df = np.minimum(solutions.records["df"], most)
     refit_df = 0 if refitted is None else np.minimum(refitted.records["df"], most)
-    cases = np.flatnonzero(np.isnan(df))
+    cases, groups = np.flatnonzero(np.isnan(df)), problem.output_groups()
 
     def blended() -> Floats:
         return by_group(problem, (1 - share) * df + share * refit_df)
@@ -47,16 +52,30 @@ def degrees_of_freedom(
     is_used = (run.design.norms != 0) & is_dense
     is_used[solutions.features if solutions.features is not None else []] = True
     used = np.flatnonzero(is_used).astype(np.intc)
-    if not problem.is_squared:
-        used = used if len(used) else np.zeros(1, np.intc)
-        return partial(
-            _smooth_traces, problem.restricted(used, True), used, alphas, solutions, df, blended
-        )
-    gram = run.cached_gram(used) if len(used) <= min(problem.n_rows, _LARGEST_EXACT) else None
+    used = used if len(used) else np.zeros(1, np.intc)
+    is_diagonal = problem.is_squared and problem.penalty._is_elastic_net()
+    gram = _cheap_gram(run, used)
+    pulls = _null_pulls(run, used) if gram is not None and is_dense and not is_diagonal else None
     part = problem.restricted(used, keep_data=gram is None)
     scales, norms = run.design.scales[used], run.design.norms[used]
+    if not is_diagonal and gram is None:
+        part = part.replace(y=problem.y.copy(), known_term=copy.copy(problem.known_term))
 
-    def compute() -> Floats:
+    def by_frames() -> Floats:
+        own = Solutions.of(solutions.records, solutions.coefs()[:, used])
+        features = np.arange(len(used), dtype=np.intc)
+        steps = [(i, groups[k]) for i, k in zip(*np.divmod(cases, df.shape[1]), strict=True)]
+        with part.threads as team:
+            data: Columns | Moments
+            if gram is None:
+                data = part.columns(part.design(team), features, team)
+            else:
+                data = Moments(gram, pulls, scales, norms)
+            responses = Responses(part, alphas, own, data, _LARGEST_EXACT)
+            df.flat[cases] = responses.map(partial(_trace, responses), steps, team)
+        return blended()
+
+    def by_diagonals() -> Floats:
         coefs = sparse.csr_array(solutions.coefs())[cases][:, used]
         penalty = part.scaled_penalty_kernel(part.penalty, scales, norms)
         case_alphas = alphas[cases // df.shape[1]]
@@ -70,27 +89,38 @@ def degrees_of_freedom(
                 df.flat[cases] = _traces_by_columns(part, faces, case_alphas, team)
         return blended()
 
-    return compute
+    return by_diagonals if is_diagonal else by_frames
 
 
-def _smooth_traces(
-    part: Problem,
-    used: Indices,
-    alphas: Floats,
-    solutions: Solutions,
-    df: Floats,
-    finish: Callable[[], Floats],
-) -> Floats:
-    """Fill in `df`, for a part of the problem that has only the `used` features."""
-    own = Solutions.of(solutions.records, solutions.coefs()[:, used])
-    with part.threads as team:
-        features = np.arange(len(used), dtype=np.intc)
-        columns = part.columns(part.design(team), features, team)
-        for i, outputs, hessian in face_hessians(part, columns, alphas, own):
-            df[i, outputs.start] = (
-                hessian.trace() if hessian.size <= _LARGEST_EXACT else _estimate(hessian)
-            )
-    return finish()
+def _cheap_gram(run: Run, used: Indices) -> Floats | None:
+    problem = run.problem
+    if not problem.is_squared or len(used) > min(problem.n_rows, _LARGEST_EXACT):
+        return None
+    gram = run.cached_gram(used)
+    if gram is None and isinstance(problem.X, np.ndarray) and len(used) <= _MOST_QUICK_COLUMNS:
+        return run.design.gram_of(used)
+    return gram
+
+
+def _null_pulls(run: Run, used: Indices) -> Floats:
+    """Minus the gradient of the loss at zero, by (target, feature)."""
+    columns, targets = (
+        run.problem.columns(run.design, used, run.team),
+        np.array(run.problem.targets),
+    )
+    targets -= (targets @ columns.weights * run.problem.fit_intercept)[:, None]
+    targets *= columns.weights
+    return columns.transposed_times(targets)
+
+
+def _trace(responses: Responses, case: Case, kept: dict[bytes, Images]) -> float:
+    if not len(case.positions):
+        return 0.0
+    frame = responses.frame(case)
+    if remainders := responses.remainders(case, frame, kept):
+        return remainders.trace()
+    hessian = responses.hessian(case, frame)
+    return hessian.trace() if hessian.size <= _LARGEST_EXACT else _estimate(hessian)
 
 
 def _estimate(hessian: FaceHessian) -> float:
@@ -165,7 +195,9 @@ def _climb(
             break
         search = descent + energy / last_energy * search
         image = product(search)
-        length, last_energy = energy / np.vdot(search, image), energy
+        if not (bend := np.vdot(search, image)) > 0:
+            break
+        length, last_energy = energy / bend, energy
         w += length * search
         residual -= length * image
         value += length * energy

@@ -95,8 +95,12 @@ class Problem(Arguments):
         y, known_term = np.zeros((self.n_rows if keep_data else 0, 1)), None
         if not self.is_squared:
             y, known_term = self.y.copy(), copy.copy(self.known_term)
+        X: Any = self.X if keep_data else None
+        if keep_data:
+            is_by_rows = isinstance(X, np.ndarray) and X.flags.c_contiguous
+            X = for_kernels(X.take(features, axis=1) if is_by_rows else X[:, features])
         return self.replace(
-            X=for_kernels(self.X[:, features]) if keep_data else None,
+            X=X,
             n_features=len(features),
             groups=self.groups and Groups(*(each[features] for each in self.groups)),
             factors=None if self.factors is None else self.factors[features],

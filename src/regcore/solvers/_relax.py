@@ -22,14 +22,18 @@ def check_relax(share: Any, problem: Problem) -> float:
 
 
 def refit(run: Run, solutions: Solutions) -> Solutions:
-    """Minimise the loss alone, within any bounds, over the features that each solution chooses."""
+    """Minimise the loss alone, within any bounds, over the features that each solution chooses.
+
+    Tied outputs share the features that any of them chooses.
+    """
     problem, traces = run.problem, []
     if not problem.is_squared:
         return _refit_smooth(run, solutions)
     coefs, n_targets = sparse.csr_array(solutions.coefs()), len(problem.targets)
     coefs.eliminate_zeros()
+    shared = solutions.supports() if problem.ties_outputs else None
     for target in range(n_targets):
-        supports, design = coefs[target::n_targets], run.make_design()
+        supports, design = coefs[target::n_targets] if shared is None else shared, run.make_design()
         factors = np.full(problem.n_features, np.inf)
         factors[supports.indices] = 0
         penalty = problem.replace(factors=factors).penalty_kernel(L1(), design)
@@ -46,13 +50,14 @@ def refit(run: Run, solutions: Solutions) -> Solutions:
 
 
 def _refit_smooth(run: Run, solutions: Solutions) -> Solutions:
-    """Each support is a problem of its own. Coupled outputs share the features that any chooses."""
+    """Each support is a problem of its own."""
     problem, traces = run.problem, []
     coefs, n_outputs = sparse.csr_array(solutions.coefs()), problem.y.shape[1]
     coefs.eliminate_zeros()
     for outputs in problem.output_groups():
         y, offset = problem.y[:, outputs], problem.offsets_of(outputs)
         own = problem.replace(y=y, known_term=None if offset is None else offset.T, factors=None)
+        own.penalty, own.groups, own.ties_outputs = L1(), None, problem.loss._couples_outputs
         fits: dict[bytes, Solutions] = {}
         parts = []
         for first in range(0, coefs.shape[0], n_outputs):
@@ -72,7 +77,7 @@ def _fit_support(problem: Problem, support: Indices, start: Any, run: Run) -> So
     part.factors = np.full(len(features), 0.0 if len(support) else np.inf)
     found = SmoothRun(part, run.team).solve(np.ones((1, 1)), list(start[:, features].toarray()))
     assert found.features is not None
-    if len(found.records[0]) > 1:
+    if problem.ties_outputs:
         n_free = np.count_nonzero(found.dense().any(axis=0))
         found.records["df"][0, 0] = n_free * (len(found.records[0]) - 1)
     return found._replace(features=features[found.features], n_features=problem.n_features)

@@ -76,12 +76,14 @@ class Solutions(NamedTuple):
         coefs = self.coefs()[target :: self.records.shape[1]]
         return Solutions.of(self.records[:, [target]], coefs)
 
-    def count_features(self) -> NDArray[Any]:
-        """At each alpha, how many features any target chooses."""
+    def supports(self) -> sparse.csr_array:
+        """By (alpha, feature): whether any target chooses it."""
         n_alphas, n_targets = self.records.shape
         by_alpha = sparse.kron(sparse.eye_array(n_alphas), np.ones((1, n_targets)), format="csr")
-        counts: NDArray[Any] = ((by_alpha @ abs(self.coefs())) != 0).sum(axis=1)
-        return counts
+        return sparse.csr_array((by_alpha @ abs(self.coefs())) != 0)
+
+    def count_features(self) -> NDArray[Any]:
+        return np.diff(self.supports().indptr)
 
     def absolute(self, problem: Problem) -> "Solutions":
         """With the coefficients measured from zero."""
