@@ -1,6 +1,6 @@
 """The BLAS and LAPACK calls in use. Matrices are column-major, and factors are lower."""
 
-from scipy.linalg.cython_blas cimport dgemm, dsyrk
+from scipy.linalg.cython_blas cimport dgemm, dsymv, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf
 
 
@@ -38,3 +38,10 @@ cdef inline bint cholesky(int n, double* matrix, int ld) noexcept nogil:
     cdef int info
     dpotrf("L", &n, matrix, &ld, &info)
     return info == 0
+
+
+cdef inline void symmetric_times(int n, const double* upper, const double* x,
+                                 double* out) noexcept nogil:
+    cdef double one = 1, zero = 0
+    cdef int step = 1
+    dsymv("U", &n, &one, <double*>upper, &n, <double*>x, &step, &zero, out, &step)

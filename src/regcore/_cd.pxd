@@ -13,22 +13,6 @@ cdef inline int gram_capacity(int size, int n_features) noexcept nogil:
     return padded(min(size + size // 2 + 64, n_features, GRAM_LIMIT))
 
 
-cdef struct Rays:
-    # Sparse vectors over the slots, as compressed rows.
-    int count
-    int* starts
-    int* slots
-    double* values
-
-
-cdef inline double along(Rays rays, int ray, const double* x) noexcept nogil:
-    cdef int entry
-    cdef double total = 0
-    for entry in range(rays.starts[ray], rays.starts[ray + 1]):
-        total += rays.values[entry] * x[rays.slots[entry]]
-    return total
-
-
 cdef class Quadratic(Owner):
     cdef Design design
     cdef WorkingSet held
@@ -53,8 +37,6 @@ cdef class Quadratic(Owner):
     cdef void take_last_step(self) noexcept nogil
     cdef int publish(self) except -1 nogil
     cdef double sweep_cost(self) noexcept nogil
-    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil
-    cdef double ray_gram_cost(self, int count) noexcept nogil
 
 
 cdef class GramQuadratic(Quadratic):
@@ -72,5 +54,4 @@ cdef class GramQuadratic(Quadratic):
 
 cdef class ColumnQuadratic(Quadratic):
     cdef LocalDesign columns
-    cdef Scratch images
     cdef bint stale

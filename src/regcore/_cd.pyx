@@ -5,17 +5,14 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from regcore._blas cimport Tile, add_square
-from regcore._cost cimport blas_cost, gather_cost, stream_cost
+from regcore._cost cimport stream_cost
 from regcore._isa cimport simd
-from regcore._local cimport add_view
 from regcore._memory cimport reserve
-from regcore._penalty cimport Piece, creep
+from regcore._penalty cimport Piece, creep, is_tie
 from regcore._prox cimport clip
 
 cdef enum:
     MOST_BLOCK_STEPS = 20
-    MOST_IMAGE_ENTRIES = 1 << 23
 
 # A proximal step descends if it meets less than twice the curvature that it assumed.
 cdef double OVERSHOOT = 1.6
@@ -53,7 +50,9 @@ cdef class Quadratic(Owner):
                 if not creep(penalty, features[slot], w[slot], v, 1 / curvature, &z):
                     penalty.prox(features + slot, &z, &inverse)
                 step = z - w[slot]
-                if step and fabs(step) * self.held.norm[slot] >= least_move:
+                if step and fabs(step) * self.held.norm[slot] >= least_move and (
+                    penalty.is_convex or not is_tie(penalty, features + slot, w[slot], z, v, curvature)
+                ):
                     self.held.loss -= step * (v - curvature * step / 2)
                     moved += curvature * step * step
                     w[slot] = z
@@ -190,13 +189,6 @@ cdef class Quadratic(Owner):
     cdef double sweep_cost(self) noexcept nogil:
         pass
 
-    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil:
-        """out[g * count + h] = ray g . Gram . ray h, for h >= g."""
-        pass
-
-    cdef double ray_gram_cost(self, int count) noexcept nogil:
-        pass
-
 
 cdef struct Product:
     const double* gram
@@ -277,21 +269,6 @@ cdef class GramQuadratic(Quadratic):
         return self.held.size * VISIT_COST + stream_cost(
             <double>self.held.size * self.held.support_size())
 
-    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil:
-        cdef int g, h, entry
-        cdef double* image = reserve(self, &self.block, self.size)
-        for g in range(rays.count):
-            memset(image, 0, self.size * sizeof(double))
-            for entry in range(rays.starts[g], rays.starts[g + 1]):
-                simd.axpy(self.size, rays.values[entry],
-                          self.gram + <size_t>rays.slots[entry] * self.ld, image)
-            for h in range(g, rays.count):
-                out[<size_t>g * rays.count + h] = along(rays, h, image)
-        return 0
-
-    cdef double ray_gram_cost(self, int count) noexcept nogil:
-        return self.sweep_cost() + gather_cost(<double>count * self.size)
-
 
 cdef void product_task(void* context, int start, int stop, int worker) noexcept nogil:
     cdef Product* job = <Product*>context
@@ -321,8 +298,7 @@ cdef class ColumnQuadratic(Quadratic):
 
     cdef void move_block(self, int first, int width, const double* steps,
                          double* v) noexcept nogil:
-        self.columns.block_move(first, width, steps)
-        self.columns.block_gradient(first, width, v)
+        self.columns.block_move(first, width, steps, v)
 
     cdef int end_sweep(self) except -1 nogil:
         self.columns.end_moves()
@@ -343,28 +319,3 @@ cdef class ColumnQuadratic(Quadratic):
 
     cdef double sweep_cost(self) noexcept nogil:
         return self.held.size * VISIT_COST + 2 * self.columns.pass_cost()
-
-    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil:
-        cdef int i, g, entry, n = self.design.n_rows
-        cdef const double* roots = self.columns.gram_roots
-        cdef double* images = reserve(self, &self.images, <size_t>n * rays.count)
-        cdef double* image
-        cdef double total = simd.dot(n, roots, roots) if self.design.centred else 0, mean
-        for g in range(rays.count):
-            image = <double*>memset(images + <size_t>g * n, 0, n * sizeof(double))
-            for entry in range(rays.starts[g], rays.starts[g + 1]):
-                add_view(self.columns.view(rays.slots[entry]), rays.values[entry], image)
-            for i in range(n):
-                image[i] *= roots[i]
-            if total:
-                mean = simd.dot(n, roots, image) / total
-                simd.axpy(n, -mean, roots, image)
-        memset(out, 0, <size_t>rays.count * rays.count * sizeof(double))
-        add_square("L", 1, Tile(images, n, n, rays.count, False), out, rays.count)
-        return self.design.team.poll()
-
-    cdef double ray_gram_cost(self, int count) noexcept nogil:
-        cdef double entries = <double>self.design.n_rows * count
-        if self.design.n_outputs > 1 or entries > MOST_IMAGE_ENTRIES:
-            return INFINITY
-        return self.columns.pass_cost() + stream_cost(4 * entries) + blas_cost(entries * count)

@@ -6,7 +6,7 @@ from libc.math cimport fabs, sqrt
 from regcore._design cimport COLUMN_SLACK
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
-from regcore._penalty cimport creep
+from regcore._penalty cimport creep, is_tie
 
 
 @cython.final
@@ -71,22 +71,28 @@ cdef class Certifier(Owner):
     cdef double lone_moves(self) except -1 nogil:
         """Their length, without those that are only rounding. `dual` gets the points moved to."""
         cdef int slot, size = self.design.held.size
+        cdef const int* features = self.design.held.features
         cdef const double* w = self.design.held.w
+        cdef const double* v = self.design.held.v
+        cdef const double* norm = self.design.held.norm
         cdef double* z = self.dual.data
         cdef double* moves = self.violations
+        cdef double noise, longest = 0
         self.design.held.lone_steps(moves)
         for slot in range(size):
             moves[slot] *= self.penalty.step_share
-            z[slot] = w[slot] + moves[slot] * self.design.held.v[slot]
-        self.penalty.prox_all(size, self.design.held.features, z, moves)
+            z[slot] = w[slot] + moves[slot] * v[slot]
+        self.penalty.prox_all(size, features, z, moves)
         for slot in range(size):
-            creep(self.penalty, self.design.held.features[slot], w[slot], self.design.held.v[slot],
-                  moves[slot], z + slot)
-            moves[slot] = fabs(z[slot] - w[slot]) * self.design.held.norm[slot]
-            if moves[slot] <= self.design.rounding * (
-                self.design.held.spread + fabs(w[slot]) * self.design.held.norm[slot]
+            creep(self.penalty, features[slot], w[slot], v[slot], moves[slot], z + slot)
+            moves[slot] = fabs(z[slot] - w[slot]) * norm[slot]
+            noise = self.design.rounding * (self.design.held.spread + fabs(w[slot]) * norm[slot])
+            # A tie beside a longer move changes little, and the penalty may be dear to call.
+            if moves[slot] <= noise or moves[slot] > longest and is_tie(
+                self.penalty, features + slot, w[slot], z[slot], v[slot], norm[slot] ** 2
             ):
                 moves[slot] = 0
+            longest = max(longest, moves[slot])
         return sqrt(simd.dot(size, moves, moves)) / self.penalty.step_share
 
     cdef double target_for(self, double objective) noexcept nogil:

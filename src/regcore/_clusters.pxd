@@ -1,5 +1,6 @@
-from regcore._cd cimport Quadratic, Rays
+from regcore._cd cimport Quadratic
 from regcore._memory cimport Owner, Scratch
+from regcore._rays cimport RayQuadratic
 from regcore._whole cimport SortedPenalty
 from regcore._working_set cimport WorkingSet
 
@@ -7,15 +8,14 @@ from regcore._working_set cimport WorkingSet
 cdef class ClusterNewton(Owner):
     cdef WorkingSet held
     cdef SortedPenalty penalty
-    cdef Rays rays
+    cdef RayQuadratic rays
     cdef int n_free
-    cdef Scratch room, by_ray, by_slot, matrices
-    # By ray: its level now, the level sought, and the objective's slope in it at a level of 0.
-    cdef double* levels
+    cdef Scratch by_ray, by_slot, matrices
+    # By ray: the level sought, and minus the objective's slope in it at levels of 0.
     cdef double* wanted
     cdef double* pulls
 
-    cdef double cost(self, Quadratic quadratic) noexcept nogil
-    cdef int find_clusters(self) except -1 nogil
+    cdef double cost(self) noexcept nogil
+    cdef int find_clusters(self, Quadratic quadratic) except -1 nogil
     cdef int descend(self, Quadratic quadratic) except -1 nogil
     cdef int solve_in_order(self, double* gram) except -1 nogil

@@ -5,12 +5,11 @@ from libc.math cimport INFINITY, copysign, fabs
 from libc.string cimport memcpy, memset
 
 from regcore._blas cimport cholesky
-from regcore._cd cimport GRAM_LIMIT, along
 from regcore._cost cimport cholesky_cost
+from regcore._design cimport Design
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
 from regcore._penalty cimport factor_of, strength_of
-from regcore._rays cimport new_rays
 
 cdef enum:
     MOST_MERGERS = 12
@@ -27,70 +26,61 @@ cdef class ClusterNewton(Owner):
     The free features are rays too, and come first. The clusters follow from the highest down.
     """
 
-    def __init__(self, WorkingSet held, SortedPenalty penalty):
-        self.held, self.penalty = held, penalty
+    def __init__(self, Design design, SortedPenalty penalty):
+        self.held, self.penalty, self.rays = design.held, penalty, RayQuadratic(design)
 
-    cdef double cost(self, Quadratic quadratic) noexcept nogil:
+    cdef double cost(self) noexcept nogil:
         """As of the last clusters found."""
-        cdef int count = min(self.rays.count, self.held.size)
-        return (quadratic.ray_gram_cost(count) + 2 * cholesky_cost(count)) / 2
+        cdef double count = min(self.rays.held.size, self.held.size)
+        return cholesky_cost(count) + count * count
 
-    cdef int find_clusters(self) except -1 nogil:
-        cdef int k, slot, end = 0, size = self.held.size
+    cdef int find_clusters(self, Quadratic quadratic) except -1 nogil:
+        cdef int k, slot, size = self.held.size
         cdef const int* features = self.held.features
-        cdef Rays rays = new_rays(self, &self.room, size)
-        cdef double level
-        self.levels = reserve(self, &self.by_ray, 5 * <size_t>size + 1)
-        self.wanted, self.pulls = self.levels + size, self.levels + 2 * <size_t>size
+        cdef double level = 0
+        self.rays.clear(quadratic)
+        self.wanted = reserve(self, &self.by_ray, 4 * <size_t>size + 1)
+        self.pulls = <double*>memset(self.wanted + size, 0, size * sizeof(double))
         for slot in range(size):
             if self.held.norm[slot] and not strength_of(self.penalty, features[slot]):
-                rays.slots[end], rays.values[end] = slot, 1
-                self.levels[end], self.pulls[end] = self.held.w[slot], 0
-                end = rays.count = end + 1
-                rays.starts[end] = end
-        self.n_free = end
+                self.rays.add_entry(slot, 1)
+                self.rays.end_ray(self.held.w[slot])
+        self.n_free = self.rays.held.size
         cdef const double* x = self.penalty.gather(size, features, self.held.w, 1)
         cdef const int* order = self.penalty.rank(self.penalty.n_gathered, x)
         for k in range(self.penalty.n_gathered):
-            level, slot = fabs(x[order[k]]), self.penalty.places[order[k]]
-            if not level:
+            slot = self.penalty.places[order[k]]
+            if not x[order[k]]:
                 break
             # Dividing by the factors has rounded the ties.
-            if not k or level < (1 - 1e-14) * self.levels[rays.count - 1]:
-                self.levels[rays.count], self.pulls[rays.count] = level, 0
-                rays.count += 1
-            rays.slots[end] = slot
-            rays.values[end] = copysign(1 / factor_of(self.penalty, features[slot]), x[order[k]])
-            self.pulls[rays.count - 1] -= self.penalty.alpha * self.penalty.weights[k]
-            end = rays.starts[rays.count] = end + 1
-        self.rays = rays
+            if fabs(x[order[k]]) < (1 - 1e-14) * level:
+                self.rays.end_ray(level)
+            level = fabs(x[order[k]])
+            self.rays.add_entry(slot, copysign(1 / factor_of(self.penalty, features[slot]),
+                                               x[order[k]]))
+            self.pulls[self.rays.held.size] -= self.penalty.alpha * self.penalty.weights[k]
+        if level:
+            self.rays.end_ray(level)
         return 0
 
     cdef int descend(self, Quadratic quadratic) except -1 nogil:
         """Step toward the best levels. Return whether the objective fell."""
-        cdef size_t g, h, size = self.held.size
-        cdef int entry
-        self.find_clusters()
-        cdef size_t count = self.rays.count
-        if not 0 < count <= min(GRAM_LIMIT // 2, quadratic.design.n_rows) or (
-            quadratic.ray_gram_cost(count) == INFINITY
-        ):
+        cdef size_t g, size = self.held.size
+        self.find_clusters(quadratic)
+        cdef size_t count = self.rays.held.size
+        if not 0 < count <= quadratic.design.n_rows or self.rays.gram_cost() == INFINITY:
             return False
         cdef double* gram = reserve(self, &self.matrices, 2 * count * count)
-        quadratic.ray_gram(self.rays, gram)
+        self.rays.fill_gram(gram)
+        quadratic.design.mirror(0, count, gram, count)
         for g in range(count):
             gram[g * (count + 1)] *= 1 + LEAST_SHIFT
-            for h in range(g):
-                gram[g * count + h] = gram[h * count + g]
-            self.pulls[g] += along(self.rays, g, self.held.v) + simd.dot(
-                count, gram + g * count, self.levels)
+            self.pulls[g] += self.rays.along(g, self.held.v) + simd.dot(
+                count, gram + g * count, self.rays.held.w)
         if not self.solve_in_order(gram):
             return False
         cdef double* point = reserve(self, &self.by_slot, 3 * size)
-        memcpy(point, self.held.w, size * sizeof(double))
-        for g in range(count):
-            for entry in range(self.rays.starts[g], self.rays.starts[g + 1]):
-                point[self.rays.slots[entry]] = self.wanted[g] * self.rays.values[entry]
+        self.rays.spread(self.wanted, <double*>memset(point, 0, size * sizeof(double)))
         for g in range(size):
             point[size + g] = point[g] - self.held.w[g]
         return quadratic.try_step(self.penalty, point, point + size, point + 2 * size,
@@ -101,7 +91,7 @@ cdef class ClusterNewton(Owner):
 
         Returns whether that could be done. The pools' Gram and pulls take the place of the rays'.
         """
-        cdef size_t g, h, ld = self.rays.count, count = ld, n_pools
+        cdef size_t g, h, ld = self.rays.held.size, count = ld, n_pools
         cdef double* lower = gram + ld * ld
         cdef double* solution = self.pulls + self.held.size
         cdef int* ends = <int*>(solution + self.held.size)

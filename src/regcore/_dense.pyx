@@ -36,6 +36,7 @@ cdef struct Job:
     Moments sums
     bint skips_rows
     int n_parts
+    int n_vectors
 
 
 @cython.final
@@ -54,7 +55,6 @@ cdef class DenseDesign(TiledDesign):
     cdef double* sums
     cdef Scratch by_feature
     # Held columns, side by side. `packed` turns false for good once they outgrow the limit.
-    cdef bint packed
     cdef double* pack
     cdef int pack_ld, pack_capacity, pack_limit
     # Without a pack, the column kernel reads through this window of slots.
@@ -151,27 +151,26 @@ cdef class DenseDesign(TiledDesign):
     cdef int cross(self, const double* vector, int count, const int* features) except -1 nogil:
         """sums[j] = z_j . vector for the listed features, unless the Gram has set them all."""
         cdef int k
-        cdef Job job
-        cdef double entries = <double>count * self.n_rows
         if self.scans_by_gram:
             return 0
         # Each entry gathered from a row-major matrix costs a cache line.
         if self.X.row_major and 16 * <Py_ssize_t>count < self.n_features:
-            job.design, job.vector, job.features = <void*>self, vector, features
-            self.reserve_tiles()
-            return self.team.run(gather_task, &job, count, gather_cost(4 * entries))
+            return self.gather(1, vector, count, features, self.sums)
         memset(self.sums, 0, self.n_features * sizeof(double))
         self.add_moments(vector, vector, count, features, Moments(self.sums, NULL, NULL, NULL))
         for k in range(count):
             self.sums[features[k]] *= self.gain[features[k]]
         return 0
 
-    cdef int reserve_tiles(self) except -1 nogil:
+    cdef int gather(self, int count, const double* vectors, int n_listed, const int* features,
+                    double* out) except -1 nogil:
+        """`scan_each`, on copies of the listed columns."""
+        cdef Job job
+        job.design, job.vector, job.features, job.out = <void*>self, vectors, features, out
+        job.n_vectors = count
         reserve(self, &self.scratch, TILE_ROWS * TILE_COLUMNS * <size_t>self.team.size)
-        return 0
-
-    cdef double* tile_buffer(self, int worker) noexcept nogil:
-        return self.scratch.data + worker * TILE_ROWS * TILE_COLUMNS
+        return self.team.run(gather_task, &job, n_listed,
+                             gather_cost((4 + count / 8.0) * n_listed * self.n_rows))
 
     # ---- Screening
 
@@ -334,6 +333,15 @@ cdef class DenseDesign(TiledDesign):
         else:
             TiledDesign.block_gradient(self, first, width, out)
 
+    cdef void block_move(self, int first, int width, const double* steps, double* v) noexcept nogil:
+        if not self.packed:
+            TiledDesign.block_move(self, first, width, steps, v)
+            return
+        memset(self.image, 0, self.n_rows * sizeof(double))
+        simd.combine(self.n_rows, width, self.column(first), self.pack_ld, steps, self.image)
+        simd.add_product(self.n_rows, -1, self.image, self.weights, NULL, self.residual)
+        self.block_gradient(first, width, v)
+
     cdef View view(self, int slot) noexcept nogil:
         return View(NULL, self.column(slot), self.n_rows, 1)
 
@@ -431,23 +439,24 @@ cdef class DenseDesign(TiledDesign):
             return TiledDesign.correlate_each(self, count, vectors, out)
         cdef size_t j, k, slot
         cdef double* sums = reserve(self, &self.by_feature, <size_t>count * self.n_features)
-        self.correlate_all(count, vectors, sums)
+        self.scan_each(count, vectors, self.held.size, self.held.features, sums)
         for slot in range(self.held.size):
             j = self.held.features[slot]
             for k in range(count):
                 out[k * self.held.size + slot] = sums[k * self.n_features + j]
         return 0
 
-    cdef int correlate_all(self, int count, const double* vectors, double* out) except -1 nogil:
+    cdef int scan_each(self, int count, const double* vectors, int n_listed, const int* features,
+                       double* out) except -1 nogil:
         cdef size_t j, k, p = self.n_features
         cdef Tile whole = self.whole()
-        if not self.is_plain():
-            return False
+        if (6 if self.X.row_major else 2) * <size_t>n_listed < p or not self.is_plain():
+            return self.gather(count, vectors, n_listed, features, out)
         self.products(count, vectors, out, True, &whole)
         for k in range(count):
             for j in range(p):
                 out[k * p + j] *= self.gain[j]
-        return True
+        return 0
 
     # ---- Tasks
 
@@ -482,19 +491,22 @@ cdef class DenseDesign(TiledDesign):
             row += min(4 * RUN, stop - row)
 
     cdef void gather_columns(self, Job* job, int start, int stop, int worker) noexcept nogil:
-        cdef double* buffer = self.tile_buffer(worker)
+        cdef double* buffer = self.scratch.data + worker * TILE_ROWS * TILE_COLUMNS
+        cdef double dots[TILE_COLUMNS]
+        cdef double* out
         cdef Block block
-        cdef int k
+        cdef size_t j, k
         while start < stop:
             block = Block(0, 0, job.features + start, 0, min(TILE_COLUMNS, stop - start))
-            for k in range(block.n_columns):
-                self.sums[block.features[k]] = 0
             while block.row < self.n_rows:
                 block.n_rows = min(TILE_ROWS, self.n_rows - block.row)
                 self.fill(block, NULL, buffer)
-                for k in range(block.n_columns):
-                    self.sums[block.features[k]] += simd.dot(
-                        block.n_rows, buffer + k * block.n_rows, job.vector + block.row)
+                for k in range(job.n_vectors):
+                    simd.dots(block.n_rows, block.n_columns, buffer, block.n_rows,
+                              job.vector + k * self.n_rows + block.row, dots)
+                    out = job.out + k * self.n_features
+                    for j in range(block.n_columns):
+                        out[block.features[j]] = dots[j] + (block.row and out[block.features[j]])
                 block.row += block.n_rows
             start += block.n_columns
 

@@ -155,7 +155,7 @@ cdef class Solver(Owner):
     def cached_gram(self, const int[::1] features):
         """The Gram of these features' columns, if it is at hand; otherwise None."""
         cdef GramQuadratic source = self.method.gram
-        slots = np.asarray(<int[:self.design.n_features]>self.held.slot_of)[features]
+        slots = np.asarray(<int[:source.source.n_features]>source.source.held.slot_of)[features]
         if not source.size or ((slots < 0) | (slots >= source.size)).any():
             return None
         return np.asarray(<double[:source.size, :source.ld]>source.gram)[slots].take(slots, 1)

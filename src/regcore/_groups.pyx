@@ -67,11 +67,11 @@ cdef class GroupPenalty(Penalty):
             g.l1 += strength_of(self, feature) * self.weights[feature]
         return g
 
-    cdef inline Term member_term(self, int feature, double length) noexcept nogil:
-        """The term with g's slope in one feature of a block of this nonzero length."""
+    cdef inline Term member_term(self, int feature, double inverse_length) noexcept nogil:
+        """The term with g's slope in one feature of a block of this length."""
         cdef Term g = term_of(self, feature)
         cdef double factor = factor_of(self, feature)
-        g.l2 += self.alpha * self.weights[feature] * factor / length * factor
+        g.l2 += self.alpha * self.weights[feature] * factor * inverse_length * factor
         return g
 
     cdef double length(self, int width, const int* features, const double* w) noexcept nogil:
@@ -96,13 +96,13 @@ cdef class GroupPenalty(Penalty):
 
     cdef double pressure(self, int count, const int* features, const double* v) noexcept nogil:
         cdef int k, first = 0, width
-        cdef double most = 0, factor
+        cdef double most = 0
         while first < count:
             width = self.spans[features[first]].width
             for k in range(width):
-                factor = factor_of(self, features[first + k])
-                self.work[k] = fabs(self.unblocked(features[first + k], v[first + k])) / (
-                    factor or INFINITY)
+                self.work[k] = fabs(self.unblocked(features[first + k], v[first + k]))
+            for k in range(width if self.weighted else 0):
+                self.work[k] /= self.factors[features[first + k]] or INFINITY
             most = max(most, self.dual_norm(width, self.weights[features[first]]))
             first += width
         return most
@@ -160,6 +160,12 @@ cdef class GroupPenalty(Penalty):
         cdef double strength = self.alpha * self.weights[features[0]], factor, length
         cdef bint is_inside = True
         cdef Term g
+        if not (self.weighted or self.bounded or self.l1_share) and are_equal(width, steps):
+            factor = max(1 - steps[0] * strength / length_of(width, z), 0) / (
+                1 + steps[0] * self.alpha * self.l2_share)
+            for k in range(width):
+                z[k] = factor and factor * z[k]
+            return
         for k in range(width):
             g, factor = term_of(self, features[k]), factor_of(self, features[k])
             b[k] = factor * self.unblocked(features[k], soft_threshold(z[k], steps[k] * g.l1))
@@ -212,10 +218,25 @@ cdef class GroupPenalty(Penalty):
         cdef double root = sqrt(self.alpha * self.weights[features[0]]) / sqrt(length)
         cdef Piece piece
         for k in range(width if length else 0):
-            term_piece(self.member_term(features[k], length), w[k], False, &piece)
+            term_piece(self.member_term(features[k], 1 / length), w[k], False, &piece)
             factor = factor_of(self, features[k])
             out.slope[k], out.curvature[k] = piece.slope, piece.curvature
             out.axis[k] = root * factor * (factor * w[k] / length)
+
+    cdef bint stretch(self, int width, const int* features, const double* w,
+                      Piece* out) noexcept nogil:
+        cdef int k
+        cdef Term g
+        cdef double length = self.length(width, features, w)
+        out[0] = Piece(0, INFINITY, self.alpha * self.weights[features[0]] * length, 0)
+        for k in range(width if length and (self.bounded or self.l1_share or self.l2_share) else 0):
+            g = term_of(self, features[k])
+            out.slope += (g.l1 + g.l2 * fabs(w[k])) * fabs(w[k])
+            out.curvature += g.l2 * w[k] * w[k]
+            if self.bounded and w[k]:
+                out.lower = max(out.lower, (g.lower if w[k] > 0 else g.upper) / w[k])
+                out.upper = min(out.upper, (g.upper if w[k] > 0 else g.lower) / w[k])
+        return length != 0 and out.lower < 1 < out.upper
 
     # ---- The certificate
 
@@ -235,14 +256,15 @@ cdef class GroupPenalty(Penalty):
     cdef void nearest_subgradient(self, int count, const int* features, const double* w,
                                   const double* v, double* out) noexcept nogil:
         cdef int k, first = 0, width
-        cdef double length, shrinkage
+        cdef double length, inverse, shrinkage
         while first < count:
             width = self.width(features[first])
             if width == 1:
                 out[first] = term_subgradient(self.lone_term(features[first]), w[first], v[first])
             elif length := self.length(width, features + first, w + first):
+                inverse = 1 / length
                 for k in range(first, first + width):
-                    out[k] = term_subgradient(self.member_term(features[k], length), w[k], v[k])
+                    out[k] = term_subgradient(self.member_term(features[k], inverse), w[k], v[k])
             else:
                 shrinkage = min(self.alpha / self.pressure(width, features + first, v + first), 1)
                 for k in range(first, first + width):
@@ -263,12 +285,12 @@ cdef class GroupPenalty(Penalty):
         for k in range(width):
             u = v[k]
             if self.bounded:
-                g = self.member_term(features[k], length or INFINITY)
+                g = self.member_term(features[k], length and 1 / length)
                 term_piece(g, w[k], False, &piece)
                 if w[k] == (g.upper if u > (piece.slope if w[k] else 0) else g.lower):
                     u = piece.slope if w[k] else 0
                 pressed += (v[k] - u) * w[k]
-            self.work[k] = fabs(u) / factor_of(self, features[k])
+            self.work[k] = fabs(u) / self.factors[features[k]] if self.weighted else fabs(u)
         return pressed
 
     cdef double dual_scale(self, int count, const int* features, const double* w,
@@ -333,3 +355,12 @@ cdef double secular_root(int n, const double* b, const double* e, const double* 
         if not excess > 1e-8:
             break
     return r
+
+
+cdef inline bint are_equal(int n, const double* x) noexcept nogil:
+    """To within the rounding of a column's norm."""
+    cdef int k
+    cdef bint are_so = True
+    for k in range(1, n):
+        are_so &= fabs(x[k] - x[0]) <= 16 * DBL_EPSILON * x[0]
+    return are_so

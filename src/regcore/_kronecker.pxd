@@ -5,12 +5,11 @@ from regcore._preconditioner cimport Face, Preconditioner
 
 cdef class SharedGram(GramQuadratic):
     cdef int n_outputs
-    # This sweep's moves, with a row for each output; and the features up to the last that moved.
+    # This sweep's moves, with a row for each output, and then room for their images.
     cdef Scratch moves
     cdef int n_moved
 
-    cdef int add_product(self, double scale, int count, const double* steps,
-                         double* out) except -1 nogil
+    cdef int apply_moves(self, double scale, double* out) except -1 nogil
 
 
 cdef class SharedFactor(Preconditioner):

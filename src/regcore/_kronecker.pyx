@@ -3,10 +3,9 @@
 cimport cython
 from libc.string cimport memset
 
-from regcore._blas cimport Tile, add_cross_product, cholesky
-from regcore._cd cimport Rays
-from regcore._cost cimport blas_cost, cholesky_cost, gather_cost
-from regcore._isa cimport simd
+from regcore._blas cimport cholesky
+from regcore._cost cimport blas_cost, cholesky_cost
+from regcore._isa cimport Lines, simd
 from regcore._memory cimport reserve
 from regcore._outputs cimport Outputs
 
@@ -15,10 +14,11 @@ cdef double LEAST_SHIFT = 1e-11
 
 
 cdef struct Product:
-    Tile steps
-    Tile gram
-    double scale
-    double* out
+    # The Gram's rows, and by output the steps in its first `count` columns and their images.
+    Lines gram
+    int count
+    Lines steps
+    double* images
 
 
 @cython.final
@@ -34,7 +34,7 @@ cdef class SharedGram(GramQuadratic):
     cdef int activate(self) except -1 nogil:
         GramQuadratic.activate(self)
         cdef size_t count = <size_t>self.ld * self.n_outputs
-        memset(reserve(self, &self.moves, 2 * count), 0, count * sizeof(double))
+        memset(reserve(self, &self.moves, 2 * count), 0, 2 * count * sizeof(double))
         return 0
 
     cdef void keep(self, int count, const int* slots) noexcept nogil:
@@ -81,60 +81,41 @@ cdef class SharedGram(GramQuadratic):
         self.n_moved = max(self.n_moved, <int>(row + n_rows))
 
     cdef int end_sweep(self) except -1 nogil:
+        return self.apply_moves(-1, self.held.v)
+
+    cdef int product(self, const double* step, double* out) except -1 nogil:
         cdef size_t k, r, count = self.n_outputs
-        cdef double* steps = self.moves.data + count * self.ld
-        for k in range(count):
-            for r in range(self.n_moved):
-                steps[r * count + k] = self.moves.data[k * self.ld + r]
-                self.moves.data[k * self.ld + r] = 0
-        self.add_product(-1, self.n_moved, steps, self.held.v)
+        for r in range(self.size):
+            for k in range(count):
+                self.moves.data[k * self.ld + r] = step[r * count + k]
+        memset(out, 0, self.held.size * sizeof(double))
+        self.n_moved = self.size
+        return self.apply_moves(1, out)
+
+    cdef int apply_moves(self, double scale, double* out) except -1 nogil:
+        """Add the Gram times the moves to `out`, and forget them."""
+        cdef size_t k, r, count = self.n_outputs, ld = self.ld
+        cdef double* images = self.moves.data + count * ld
+        cdef Product job = Product(Lines(self.gram, ld, self.size), self.n_moved,
+                                   Lines(self.moves.data, ld, count), images)
+        self.design.team.run(product_task, &job, (self.size + 15) // 16,
+                             blas_cost(2.0 * self.n_moved * self.held.size))
+        for r in range(self.size):
+            for k in range(count):
+                out[r * count + k] += scale * images[k * ld + r]
+        memset(self.moves.data, 0, 2 * count * ld * sizeof(double))
         self.n_moved = 0
         return 0
 
-    cdef int product(self, const double* step, double* out) except -1 nogil:
-        memset(out, 0, self.held.size * sizeof(double))
-        return self.add_product(1, self.size, step, out)
-
-    cdef int add_product(self, double scale, int count, const double* steps,
-                         double* out) except -1 nogil:
-        """For steps in the first `count` rows."""
-        cdef Product job = Product(Tile(steps, self.n_outputs, count, self.n_outputs, True),
-                                   Tile(self.gram, self.ld, count, self.size, True), scale, out)
-        if not count:
-            return 0
-        return self.design.team.run(product_task, &job, (self.size + 31) // 32,
-                                    blas_cost(2.0 * count * self.held.size))
-
     cdef double sweep_cost(self) noexcept nogil:
-        return self.held.size * (10 + blas_cost(4.0 * self.size))
-
-    cdef int ray_gram(self, Rays rays, double* out) except -1 nogil:
-        cdef size_t g, h, count = self.n_outputs
-        cdef int entry, other
-        cdef double total
-        cdef const double* row
-        for g in range(rays.count):
-            for h in range(g, rays.count):
-                total = 0
-                for entry in range(rays.starts[g], rays.starts[g + 1]):
-                    row = self.gram + rays.slots[entry] // count * self.ld
-                    for other in range(rays.starts[h], rays.starts[h + 1]):
-                        if rays.slots[other] % count == rays.slots[entry] % count:
-                            total += (rays.values[entry] * rays.values[other]
-                                      * row[rays.slots[other] // count])
-                out[g * rays.count + h] = total
-        return 0
-
-    cdef double ray_gram_cost(self, int count) noexcept nogil:
-        return gather_cost(<double>self.held.size * self.held.size)
+        return self.held.size * (5 + blas_cost(2.0 * self.size))
 
 
 cdef void product_task(void* context, int start, int stop, int worker) noexcept nogil:
     cdef Product* job = <Product*>context
-    cdef Tile part = job.gram
-    part.data, part.n_columns = part.data + 32 * start, min(32 * stop, part.n_columns) - 32 * start
-    add_cross_product(job.scale, job.steps, part,
-                      job.out + <size_t>32 * start * job.steps.n_columns, job.steps.n_columns)
+    cdef size_t first = 16 * start, ld = job.gram.ld
+    cdef Lines rows = Lines(job.gram.data + first * ld, ld, min(16 * stop, job.gram.count) - first)
+    simd.dots_each(job.count, rows, job.steps, Lines(job.images + first, ld, job.steps.count))
 
 
 @cython.final

@@ -13,6 +13,8 @@ cdef struct View:
 
 cdef class LocalDesign(Design):
     cdef bint uniform
+    # Whether `view` gives whole columns, and to several threads at once.
+    cdef bint packed
     cdef int heaviest_row
     cdef double* weights
     cdef double* root
@@ -30,7 +32,7 @@ cdef class LocalDesign(Design):
     cdef double column_gradient(self, int slot) noexcept nogil
     cdef void column_move(self, int slot, double step) noexcept nogil
     cdef void block_gradient(self, int first, int width, double* out) noexcept nogil
-    cdef void block_move(self, int first, int width, const double* steps) noexcept nogil
+    cdef void block_move(self, int first, int width, const double* steps, double* v) noexcept nogil
     cdef void end_moves(self) noexcept nogil
     cdef int multiply(self, const double* w, double* out) except -1 nogil
     cdef int correlate(self, const double* vector, int first, double* out) except -1 nogil
@@ -44,7 +46,8 @@ cdef class LocalDesign(Design):
                            int ld) except -1 nogil
     cdef int multiply_each(self, int count, const double* w, double* out) except -1 nogil
     cdef int correlate_each(self, int count, const double* vectors, double* out) except -1 nogil
-    cdef int correlate_all(self, int count, const double* vectors, double* out) except -1 nogil
+    cdef int scan_each(self, int count, const double* vectors, int n_listed, const int* features,
+                       double* out) except -1 nogil
     cdef double find_residual(self) noexcept nogil
     cdef int gram_product(self, const double* step, double* out) except -1 nogil
     cdef void take_last_step(self) noexcept nogil

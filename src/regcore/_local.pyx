@@ -101,11 +101,13 @@ cdef class LocalDesign(Design):
         for k in range(width):
             out[k] = self.column_gradient(first + k)
 
-    cdef void block_move(self, int first, int width, const double* steps) noexcept nogil:
+    cdef void block_move(self, int first, int width, const double* steps, double* v) noexcept nogil:
+        """`column_move` each slot of a block, and bring its own gradient `v` up to date."""
         cdef int k
         for k in range(width):
             if steps[k]:
                 self.column_move(first + k, steps[k])
+        self.block_gradient(first, width, v)
 
     cdef void end_moves(self) noexcept nogil:
         pass
@@ -153,9 +155,10 @@ cdef class LocalDesign(Design):
         """The transpose of `multiply_each`, for vectors that sum to zero if it is centred."""
         pass
 
-    cdef int correlate_all(self, int count, const double* vectors, double* out) except -1 nogil:
-        """As `correlate_each` for every feature, if one pass can do that. Return whether it did."""
-        return False
+    cdef int scan_each(self, int count, const double* vectors, int n_listed, const int* features,
+                       double* out) except -1 nogil:
+        """Likewise out[k * n_features + j] = z_j . vector k, for any features j."""
+        pass
 
     # ---- Least squares
 

@@ -63,7 +63,9 @@ cdef class Method:
         cdef Piece piece
         if self.held.size // self.width > GRAM_LIMIT:
             return True
-        if self.width > 1 or self.penalty.is_whole:
+        if self.width > 1:
+            return self.held.size > 2.0 * self.design.n_rows
+        if self.penalty.is_whole:
             return False
         if self.held.size <= 2.5 * self.design.n_rows + 100:
             return False
@@ -91,7 +93,10 @@ cdef class Method:
         cdef double size = self.held.support_size()
         if not self.quadratic.is_gram:
             return self.design.pass_cost() < TRIFLE
-        cdef double cost = cholesky_cost(size / self.width) * self.width
+        cdef double cost = cholesky_cost(size / self.width)
+        if self.penalty.has_blocks:
+            # There it takes several steps, each of several products.
+            cost = 4 * cost + 20 * self.gram.sweep_cost()
         return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
 
     cdef bint prefers_gram(self) noexcept nogil:

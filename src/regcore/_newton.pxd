@@ -11,7 +11,7 @@ cdef class Newton(Owner):
     cdef Scratch arrays
     cdef Face face
     cdef int n_free, n_products, n_singular_faces, boldness
-    cdef bint is_curved, reached_minimum, crawled
+    cdef bint is_curved, has_moved, reached_minimum, crawled
     cdef double rounding, penalty_size, forcing
     # By slot.
     cdef double* slope
@@ -42,7 +42,6 @@ cdef class Newton(Owner):
                    double target) except -1 nogil
     cdef bint lengthen(self, Quadratic quadratic) noexcept nogil
     cdef bint is_solved(self, double target) noexcept nogil
-    cdef bint are_rays_solved(self, double target, double slack) noexcept nogil
     cdef inline double reach(self, int slot) noexcept nogil
     cdef int list_obstacles(self, double* reaches) noexcept nogil
     cdef int advance(self, Quadratic quadratic, int most_stops) except -1 nogil

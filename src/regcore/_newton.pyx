@@ -151,7 +151,8 @@ cdef class Newton(Owner):
         self.reached_minimum = not n_stopped
         # Damping has outweighed the true curvature, in a direction that matters.
         self.crawled = n_refinements == MOST_REFINEMENTS and not self.is_solved(target)
-        if self.commit(quadratic):
+        self.has_moved = self.commit(quadratic)
+        if self.has_moved:
             self.boldness = min(2 * self.boldness, BOLDEST)
         else:
             self.boldness, self.reached_minimum = max(1, most_stopped // 4), False
@@ -245,8 +246,6 @@ cdef class Newton(Owner):
         cdef int slot
         cdef double error, unscaled = 0, shrinkage = 0
         cdef double slack = self.rounding * self.held.spread / 2, squares = 0
-        if self.penalty.has_blocks:
-            return self.are_rays_solved(target, slack)
         for slot in range(self.held.size):
             error = fabs(self.residual[slot])
             if error > slack * self.held.norm[slot]:
@@ -256,23 +255,6 @@ cdef class Newton(Owner):
         if not self.penalty.is_convex:
             return 4 * sqrt(squares) * sqrt(max(self.held.loss, 0) + self.penalty_size) <= target
         return unscaled <= target or 4 * shrinkage * self.penalty_size < target
-
-    cdef bint are_rays_solved(self, double target, double slack) noexcept nogil:
-        """As `is_solved`, for the part of each block's residual that is along the block."""
-        cdef int slot, first = 0, width
-        cdef double error, slope, noise, part
-        while first < self.held.size:
-            width, error, slope, noise = self.penalty.width(self.held.features[first]), 0, 0, 0
-            for slot in range(first, first + width):
-                part = self.face.free[slot] * (self.held.w[slot] if width > 1 else 1)
-                error, slope = error + part * self.residual[slot], slope + part * self.slope[slot]
-                noise += fabs(part) * self.held.norm[slot]
-            if fabs(error) > slack * noise and not (
-                2 * fabs(error / slope) * self.penalty_size < target
-            ):
-                return False
-            first += width
-        return True
 
     cdef inline double reach(self, int slot) noexcept nogil:
         """The fraction of the direction that takes a coordinate to the end of its piece."""

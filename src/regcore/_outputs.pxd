@@ -8,11 +8,8 @@ cdef class Outputs(LocalDesign):
     # In a series of moves, what the intercepts have yet to add to each output's residual.
     cdef double* pending
     cdef int* listed
-    cdef double* estimates
     cdef Scratch by_feature
 
     cdef double* repeated(self, double* by_row) except NULL
-    cdef int estimate_together(self, int level, int count, const int* features,
-                               Enclosure box) except -1 nogil
     cdef int base_times(self, const double* w, double* out) except -1 nogil
     cdef int base_transposed_times(self, const double* vectors, double* out) except -1 nogil

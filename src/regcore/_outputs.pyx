@@ -23,7 +23,7 @@ cdef class Outputs(LocalDesign):
         self.mass = base.mass
         if count > 1:
             self.mass = self.doubles(self.n_features) if base.mass else NULL
-            self.listed, self.estimates = self.ints(p), self.doubles(2 * <size_t>p)
+            self.listed = self.ints(self.n_features)
         self.residual, self.image = self.doubles(self.n_rows), self.doubles(self.n_rows)
         self.pending = self.zeros(count)
         # The screen starts from the one gradient that the base has, whatever its target was.
@@ -50,49 +50,31 @@ cdef class Outputs(LocalDesign):
     # ---- Screening
 
     cdef int expect_scans(self, int count) except -1 nogil:
-        return self.base.expect_scans(count * self.n_outputs)
+        # Several outputs share one exact pass, which beats a pass over rounded columns for each.
+        return self.base.expect_scans(count) if self.n_outputs == 1 or self.mass else 0
 
     cdef int n_levels(self) noexcept nogil:
-        return self.base.n_levels()
+        return self.base.n_levels() if self.n_outputs == 1 else 1
 
     cdef int estimate(self, int level, int count, const int* features,
                       Enclosure box) except -1 nogil:
-        cdef int i, k, n_listed, n = self.base.n_rows, width = self.n_outputs
-        cdef Enclosure own = box
-        if width > 1:
-            own.centre, own.radius = self.estimates, self.estimates + self.base.n_features
-        if width > 1 and self.estimate_together(level, count, features, box):
-            return 0
-        for k in range(width):
-            memcpy(self.base.residual, self.residual + <size_t>k * n, n * sizeof(double))
-            if width == 1:
-                return self.base.estimate(level, count, features, box)
-            n_listed = 0
-            for i in range(count):
-                if features[i] % width == k:
-                    self.listed[n_listed] = features[i] // width
-                    n_listed += 1
-            if n_listed:
-                self.base.estimate(level, n_listed, self.listed, own)
-            for i in range(n_listed):
-                box.centre[self.listed[i] * width + k] = own.centre[self.listed[i]]
-                box.radius[self.listed[i] * width + k] = own.radius[self.listed[i]]
-        return 0
-
-    cdef int estimate_together(self, int level, int count, const int* features,
-                               Enclosure box) except -1 nogil:
-        """Exactly, in one pass for all outputs, if that is cheaper. Return whether it was."""
-        cdef size_t p = self.base.n_features, width = self.n_outputs
-        cdef int i
-        if level < self.n_levels() - 1 or count < 2 * p:
-            return False
-        cdef double* sums = reserve(self, &self.by_feature, self.n_features)
-        if not self.base.correlate_all(width, self.residual, sums):
-            return False
+        cdef size_t j, k, p = self.base.n_features, width = self.n_outputs
+        cdef int i, n_listed = 0, first = 0, stop = 0
+        if width == 1:
+            memcpy(self.base.residual, self.residual, self.n_rows * sizeof(double))
+            return self.base.estimate(level, count, features, box)
         for i in range(count):
-            box.centre[features[i]] = sums[features[i] % width * p + features[i] // width]
-            box.radius[features[i]] = 0
-        return True
+            if not first <= features[i] < stop:
+                self.listed[n_listed] = features[i] // self.n_outputs
+                first, n_listed = self.listed[n_listed] * width, n_listed + 1
+                stop = first + width
+        cdef double* sums = reserve(self, &self.by_feature, self.n_features)
+        self.base.scan_each(width, self.residual, n_listed, self.listed, sums)
+        for i in range(n_listed):
+            j = self.listed[i]
+            for k in range(width):
+                box.centre[j * width + k], box.radius[j * width + k] = sums[k * p + j], 0
+        return 0
 
     # ---- The held columns
 
@@ -101,7 +83,9 @@ cdef class Outputs(LocalDesign):
         for slot in range(first // self.n_outputs, self.held.size // self.n_outputs):
             feature = self.held.features[slot * self.n_outputs] // self.n_outputs
             self.base.held.add(feature, self.base.norm[feature])
-        return self.base.hold(first // self.n_outputs)
+        self.base.hold(first // self.n_outputs)
+        self.packed = self.base.packed
+        return 0
 
     cdef int keep(self, int count, const int* slots) except -1 nogil:
         """Leaves the base's slots in `by_feature`."""

@@ -65,6 +65,8 @@ cdef class Penalty(Owner):
                       const double* steps) except -1 nogil
     cdef bint piece(self, int feature, double w, Piece* out) noexcept nogil
     cdef void bend(self, int width, const int* features, const double* w, Bend out) noexcept nogil
+    cdef bint stretch(self, int width, const int* features, const double* w,
+                      Piece* out) noexcept nogil
 
     # ---- The certificate
     cdef double value(self, int count, const int* features, const double* w) except? -1 nogil
@@ -110,6 +112,16 @@ cdef inline bint creep(Penalty penalty, int feature, double w, double v, double 
         return False
     out[0] = clip(w + (v - piece.slope) * step, piece.lower, piece.upper)
     return True
+
+
+cdef inline int is_tie(Penalty penalty, const int* feature, double w, double z, double v,
+                       double curvature) except -1 nogil:
+    """Whether a leap from w to z gains only rounding, so that it could as well be undone."""
+    if fabs(z - w) < 0.1 * fabs(w):
+        return False
+    cdef double fall = (z - w) * (v - curvature * (z - w) / 2)
+    cdef double rise = penalty.value(1, feature, &z) - penalty.value(1, feature, &w)
+    return fabs(fall - rise) < 1e-12 * fabs(rise) and curvature * (z - w) ** 2 > 1e-6 * fabs(rise)
 
 
 cdef inline double rate_for(double threshold) noexcept nogil:

@@ -144,6 +144,10 @@ cdef class Penalty(Owner):
     cdef void bend(self, int width, const int* features, const double* w, Bend out) noexcept nogil:
         """The derivatives in a block wider than one feature, which `piece` cannot know."""
 
+    cdef bint stretch(self, int width, const int* features, const double* w,
+                      Piece* out) noexcept nogil:
+        """As `piece`, for g(t * w) on such a block, around t = 1."""
+
     # ---- The certificate
 
     cdef double value(self, int count, const int* features, const double* w) except? -1 nogil:

@@ -34,6 +34,7 @@ cdef class RowFactor(Preconditioner):
     cdef double* compliance
     cdef double* work
 
-    cdef inline double stiffness(self, int slot) noexcept nogil
+    cdef inline double stiffness(self, Face face, int slot) noexcept nogil
+    cdef double fitting_unit(self, Face face) noexcept nogil
     cdef void empty(self) noexcept nogil
     cdef void keep(self) noexcept nogil

@@ -70,9 +70,25 @@ cdef class RowFactor(Preconditioner):
     cdef double cost(self, Face face, double sweep_cost) noexcept nogil:
         cdef double n = self.design.n_rows, changes = 0
         cdef int slot
+        cdef bint fits = self.factor != NULL and self.fitting_unit(face) != 0
         for slot in range(self.held.size):
-            changes += face.free[slot] != (self.factor != NULL and self.compliance[slot] != 0)
+            changes += face.free[slot] != (fits and self.compliance[slot] != 0)
         return blas_cost(n * n * (changes + n / 3)) + 4 * sweep_cost
+
+    cdef double fitting_unit(self, Face face) noexcept nogil:
+        """The unit at which the compliances are about right for this face; or 0."""
+        cdef int slot
+        cdef double stiffest = 0, unit = 0
+        for slot in range(self.held.size):
+            if face.free[slot] and self.compliance[slot] and face.curvature[slot] >= stiffest:
+                stiffest = face.curvature[slot]
+                unit = 1 / (self.stiffness(face, slot) * self.compliance[slot])
+        for slot in range(self.held.size):
+            if face.free[slot] and self.compliance[slot] and not (
+                0.25 < unit * self.compliance[slot] * self.stiffness(face, slot) < 4
+            ):
+                return 0
+        return unit
 
     cdef void empty(self) noexcept nogil:
         memset(self.row_gram, 0, <size_t>self.ld * self.design.n_rows * sizeof(double))
@@ -92,22 +108,15 @@ cdef class RowFactor(Preconditioner):
             self.work = self.doubles(self.design.n_features)
             self.empty()
         self.face = face
-        cdef double stiffest = 0
-        cdef bint fits = False
-        for slot in range(size):
-            if face.free[slot] and self.compliance[slot] and face.curvature[slot] >= stiffest:
-                stiffest, fits = face.curvature[slot], True
-                self.unit = 1 / (self.stiffness(slot) * self.compliance[slot])
-        for slot in range(size):
-            if face.free[slot] and self.compliance[slot]:
-                fits &= 0.25 < self.unit * self.compliance[slot] * self.stiffness(slot) < 4
+        self.unit = self.fitting_unit(face)
+        cdef bint fits = self.unit != 0
         if not fits:
             self.empty()
             self.unit = 1
         for slot in range(size):
             self.work[slot] = 0
             if face.free[slot] and not self.compliance[slot]:
-                self.work[slot] = 1 / (self.unit * self.stiffness(slot))
+                self.work[slot] = 1 / (self.unit * self.stiffness(self.face, slot))
             elif not face.free[slot]:
                 self.work[slot] = -self.compliance[slot]
             self.compliance[slot] += self.work[slot]
@@ -139,8 +148,8 @@ cdef class RowFactor(Preconditioner):
         return 0
 
     cdef double damping(self, int slot) noexcept nogil:
-        return self.stiffness(slot) - self.face.curvature[slot]
+        return self.stiffness(self.face, slot) - self.face.curvature[slot]
 
-    cdef inline double stiffness(self, int slot) noexcept nogil:
-        return max(self.face.curvature[slot],
+    cdef inline double stiffness(self, Face face, int slot) noexcept nogil:
+        return max(face.curvature[slot],
                    LEAST_CURVATURE * self.held.norm[slot] * self.held.norm[slot])

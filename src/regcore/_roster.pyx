@@ -75,7 +75,7 @@ cdef class Roster(Owner):
         return 0
 
     cdef double crowding(self) noexcept nogil:
-        """The nonzero coefficients, or blocks, over how many of them the rows could determine."""
+        """The nonzero coefficients, or blocks, over the number of rows."""
         cdef int slot, first = 0, width, count = 0
         if not self.penalty.has_blocks:
             return self.held.support_size() / <double>self.design.n_rows
@@ -83,7 +83,7 @@ cdef class Roster(Owner):
             width = self.penalty.block(self.held.features[first]).width
             for slot in range(first, first + width):
                 if self.held.w[slot]:
-                    count += min(width, self.design.n_outputs)
+                    count += 1
                     break
             first += width
         return count / <double>self.design.n_rows
@@ -93,7 +93,7 @@ cdef class Roster(Owner):
 
         Fewer as the support nears the number of rows, where it changes rather than grows.
         """
-        cdef int n = self.design.n_rows // (self.design.n_outputs if self.penalty.has_blocks else 1)
+        cdef int n = self.design.n_rows
         cdef int support = <int>(self.crowding() * n + 0.5), room = abs(n - support)
         cdef Py_ssize_t growth = 2 if 3.0 * self.held.support_size() > 2.0 * self.held.size else 1
         # The Gram of the square root of p features costs about as much as a scan.

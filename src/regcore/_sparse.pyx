@@ -203,6 +203,17 @@ cdef class SparseDesign(LocalDesign):
         job.vector_sum = simd.sum(self.n_rows, self.residual)
         return self.team.run(estimate_task, &job, count, gather_cost(entries))
 
+    cdef int scan_each(self, int count, const double* vectors, int n_listed, const int* features,
+                       double* out) except -1 nogil:
+        cdef size_t k
+        cdef Enclosure box
+        box.radius = reserve(self, &self.scratch, self.n_features)
+        for k in range(count):
+            memcpy(self.residual, vectors + k * self.n_rows, self.n_rows * sizeof(double))
+            box.centre = out + k * self.n_features
+            self.estimate(0, n_listed, features, box)
+        return 0
+
     # ---- The held columns
 
     cdef int hold(self, int first) except -1 nogil:

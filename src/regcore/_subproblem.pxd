@@ -40,6 +40,7 @@ cdef class Subproblem(Owner):
     cdef int n_earlier
 
     cdef int extrapolate(self, Quadratic quadratic) except -1 nogil
+    cdef int leap(self, Quadratic quadratic, double length) except -1 nogil
     cdef double entry_threshold(self) noexcept nogil
     cdef int minimise(self, Quadratic quadratic, Preconditioner preconditioner,
                       Goal goal) except -1 nogil

@@ -5,7 +5,7 @@ from libc.math cimport NAN, log
 from libc.string cimport memcpy
 
 from regcore._memory cimport reserve
-from regcore._penalty cimport term_of
+from regcore._penalty cimport Term, term_of
 from regcore._prox cimport clip
 from regcore._select cimport kth_smallest
 
@@ -22,19 +22,15 @@ cdef class Subproblem(Owner):
         self.appetite, self.last_alpha, self.earlier_alpha = MOST_APPETITE, NAN, NAN
 
     cdef int extrapolate(self, Quadratic quadratic) except -1 nogil:
-        """At a new alpha, move to where the last two solutions point, if that descends.
-
-        A block, or a lone coefficient, stops at zero rather than pass it.
-        """
-        cdef int k, slot, first = 0, width, size = quadratic.held.size
+        """At a new alpha, move to where the last two solutions point, if that descends."""
+        cdef int k, slot, size = quadratic.held.size
         cdef const double* w = quadratic.held.w
         cdef const int* features = quadratic.held.features
-        cdef double alpha = self.penalty.alpha, overlap
+        cdef double alpha = self.penalty.alpha
         cdef double length = (alpha - self.last_alpha) / (self.last_alpha - self.earlier_alpha)
         if alpha == self.last_alpha or quadratic.design.n_renewals:
             return 0
-        cdef double* point = reserve(self, &self.arrays, 3 * <size_t>size)
-        cdef double* step = point + size
+        cdef double* step = reserve(self, &self.arrays, 3 * <size_t>size) + size
         memcpy(step, w, size * sizeof(double))
         for k in range(self.n_earlier):
             slot = quadratic.held.slot_of[<int>self.earlier.data[2 * k]]
@@ -47,18 +43,30 @@ cdef class Subproblem(Owner):
                 self.earlier.data[2 * self.n_earlier] = features[slot]
                 self.earlier.data[2 * self.n_earlier + 1] = w[slot]
                 self.n_earlier += 1
-        if not (0 < length < 2 and self.n_earlier):
-            return 0
+        return self.leap(quadratic, length) if 0 < length < 2 and self.n_earlier else 0
+
+    cdef int leap(self, Quadratic quadratic, double length) except -1 nogil:
+        """Move by a multiple of the second of `arrays`, if that descends.
+
+        A block, or a lone coefficient, stops at zero rather than pass it.
+        """
+        cdef int slot, first = 0, width, size = quadratic.held.size
+        cdef const double* w = quadratic.held.w
+        cdef const int* features = quadratic.held.features
+        cdef double* point = self.arrays.data
+        cdef double* step = point + size
+        cdef double overlap
+        cdef Term g
         while first < size:
             width, overlap = self.penalty.width(features[first]), 0
             for slot in range(first, first + width):
                 point[slot] = w[slot] and w[slot] + length * step[slot]
                 overlap += point[slot] * w[slot]
             for slot in range(first, first + width):
-                point[slot] = clip(
-                    point[slot] if overlap > 0 or not self.penalty.rise[features[slot]] else 0,
-                    term_of(self.penalty, features[slot]).lower,
-                    term_of(self.penalty, features[slot]).upper)
+                g = term_of(self.penalty, features[slot])
+                if overlap <= 0 and self.penalty.rise[features[slot]]:
+                    point[slot] = 0
+                point[slot] = clip(point[slot], g.lower, g.upper)
                 step[slot] = point[slot] - w[slot]
             first += width
         quadratic.try_step(self.penalty, point, step, step + size, 0)

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from regcore._isa cimport simd
-from regcore._local cimport LocalDesign, add_weighted, view_dot
+from regcore._local cimport LocalDesign, View, add_weighted, view_dot
 from regcore._outputs cimport Outputs
 
 
@@ -46,6 +46,25 @@ cdef class Targets(Outputs):
         add_weighted(self.view(slot), -step, self.weights, NULL,
                      self.residual + k * self.base.n_rows)
         self.pending[k] += step * self.base.lag_of(slot // self.n_outputs)
+
+    cdef void block_gradient(self, int first, int width, double* out) noexcept nogil:
+        cdef View column = self.view(first)
+        if column.rows or width > self.n_outputs:
+            Outputs.block_gradient(self, first, width, out)
+        else:
+            simd.dots(column.count, width, self.residual, column.count, column.values, out)
+
+    cdef void block_move(self, int first, int width, const double* steps, double* v) noexcept nogil:
+        cdef View column = self.view(first)
+        cdef size_t k, n = self.base.n_rows
+        if column.rows or width > self.n_outputs:
+            Outputs.block_move(self, first, width, steps, v)
+            return
+        for k in range(n):
+            self.image[k] = self.weights[k] * column.values[k]
+        for k in range(width):
+            simd.axpy(n, -steps[k], self.image, self.residual + k * n)
+            v[k] -= self.held.norm[first] * self.held.norm[first] * steps[k]
 
     cdef void end_moves(self) noexcept nogil:
         cdef size_t k, n = self.base.n_rows

@@ -8,7 +8,7 @@ from regcore._engine import Solver
 from regcore._matrix import check_outputs
 from regcore._targets import Targets
 from regcore._threads import Lazy
-from regcore._validation import Floats
+from regcore._validation import Floats, Indices
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions, by_output
 from regcore.solvers._squared import SquaredRun
@@ -85,3 +85,6 @@ class TiedRun(Run):
     def search_with(self, tol: float) -> None:
         super().search_with(tol)
         self._solver.set_tol(tol)
+
+    def cached_gram(self, features: Indices) -> Floats | None:
+        return self._solver.cached_gram(features)
