@@ -328,7 +328,9 @@ def test_bad_losses(make, message):
 
 
 @pytest.mark.parametrize(
-    "loss", [*map(LOSSES.get, ["poisson", "gamma", "huber", "log_cosh"]), Tweedie(3)], ids=str
+    "loss",
+    [*map(LOSSES.get, ["poisson", "gamma", "huber", "log_cosh"]), Tweedie(3)],
+    ids=lambda loss: type(loss).__name__,
 )
 @pytest.mark.parametrize("level", [1, 3, 0.7, 1e9])
 def test_a_constant_target(loss, level):

@@ -51,7 +51,8 @@ cdef class Quadratic(Owner):
                     penalty.prox(features + slot, &z, &inverse)
                 step = z - w[slot]
                 if step and fabs(step) * self.held.norm[slot] >= least_move and (
-                    penalty.is_convex or not is_tie(penalty, features + slot, w[slot], z, v, curvature)
+                    penalty.is_convex
+                    or not is_tie(penalty, features + slot, w[slot], z, v, curvature)
                 ):
                     self.held.loss -= step * (v - curvature * step / 2)
                     moved += curvature * step * step

@@ -30,9 +30,9 @@ cdef class ClusterNewton(Owner):
         self.held, self.penalty, self.rays = design.held, penalty, RayQuadratic(design)
 
     cdef double cost(self) noexcept nogil:
-        """As of the last clusters found."""
+        """As of the last clusters found. Mergers take a few factors."""
         cdef double count = min(self.rays.held.size, self.held.size)
-        return cholesky_cost(count) + count * count
+        return 3 * (cholesky_cost(count) + count * count)
 
     cdef int find_clusters(self, Quadratic quadratic) except -1 nogil:
         cdef int k, slot, size = self.held.size

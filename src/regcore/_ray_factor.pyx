@@ -80,7 +80,8 @@ cdef class RayFactor(Preconditioner):
         cdef double whole = (image[ray] + self.face.curvature[ray] * unit[ray]) * unit[ray]
         self.lower.data[size * (ld + 1)] = sqrt(
             max(whole - simd.dot(size, row, row), LEAST_NEW_PIVOT * max(whole, 1)))
-        self.factored[size], self.position_of[self.held.features[ray]] = self.held.features[ray], size
+        self.factored[size] = self.held.features[ray]
+        self.position_of[self.factored[size]] = size
         self.size += 1
         return 0
 

@@ -154,7 +154,7 @@ cdef class RayQuadratic(Quadratic):
             return n_rows * n_rows * (0.5 + blas_cost(self.design.n_outputs)) if (
                 n_rows <= GRAM_LIMIT // 2) else INFINITY
         if self.source.is_gram:
-            return stream_cost(n_entries * self.source.held.size) + gather_cost(count * n_entries / 2)
+            return n_entries * (stream_cost(self.source.held.size) + gather_cost(count / 2))
         if self.design.n_outputs > 1 or entries > MOST_IMAGE_ENTRIES:
             return INFINITY
         return stream_cost(4 * entries) + blas_cost(entries * count)

@@ -2,7 +2,6 @@
 
 cimport cython
 from libc.float cimport DBL_EPSILON
-from libc.stdlib cimport getenv, atof #DBG
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
@@ -94,14 +93,14 @@ cdef class WholeSubproblem(Subproblem):
                 if spare <= 0 or state.gap <= state.rounding:
                     break
             n_products, is_new = 0, False
-            for _ in range(<int>atof(getenv('B')) + n_iterations // BATCH_SHARE):
+            for _ in range(SHORTEST_BATCH + n_iterations // BATCH_SHARE):
                 n_products += self.accelerator.iterate(self.loss)
                 n_iterations += 1
             work = n_products * quadratic.sweep_cost()
             spare -= (work + 1e3 * n_products) * (state.gap < state.target)
             unpaid, self.n_sweeps = unpaid + work, self.n_sweeps + 1
             self.commit(quadratic)
-            if self.clusters is not None and unpaid >= atof(getenv('C')) * self.clusters.cost():
+            if self.clusters is not None and not goal.reduction and unpaid >= self.clusters.cost():
                 unpaid = 0
                 if self.clusters.descend(quadratic):
                     self.restart(quadratic)
