@@ -84,14 +84,14 @@ cdef class BlockSubproblem(Subproblem):
             # Where the rays are dear, as much again is spent on sweeps.
             for _ in range(<int>clip(self.ray_cost / quadratic.sweep_cost(), 1, MOST_SWEEPS)):
                 quadratic.sweep(self.penalty, False, 0)
-                self.work += quadratic.sweep_cost()
             is_full = n_idle > 1 or goal.polish or self.is_slow(quadratic, preconditioner,
                                                                 target / gap)
+            self.ray_factor.is_wanted_exact = n_idle > 1
             if is_full:
                 self.step_everywhere(quadratic, preconditioner)
             self.step_along_rays(quadratic, max(target / 2, gap * RAY_SHARE ** (1 + is_full)))
             if self.n_sweeps == 1 and not (quadratic.is_gram or is_full or goal.reduction) and (
-                gap * BEST_RATE > target and self.work < goal.budget
+                gap * BEST_RATE > target
             ):
                 # On columns a check costs a pass, and this one would fail.
                 state.gap *= RAY_SHARE
@@ -161,7 +161,6 @@ cdef class BlockSubproblem(Subproblem):
             return 0
         self.ray_newton.descend(self.rays, self.ray_factor, target)
         self.ray_cost = self.rays.first_cost + self.ray_newton.n_products * self.rays.sweep_cost()
-        self.work += self.ray_cost
         if not self.ray_newton.has_moved:
             return 0
         cdef int ray, entry, slot
@@ -187,5 +186,6 @@ cdef class BlockSubproblem(Subproblem):
         self.newton.forcing = FORCING
         self.newton.descend(quadratic, self.two_levels, 0)
         self.newton.forcing = 0
-        self.work += self.newton.n_products * quadratic.sweep_cost()
+        # Only these steps would gain by a factor.
+        self.work += self.ray_cost + self.newton.n_products * quadratic.sweep_cost()
         return 0

@@ -63,9 +63,7 @@ cdef class Method:
         cdef Piece piece
         if self.held.size // self.width > GRAM_LIMIT:
             return True
-        if self.width > 1:
-            return self.held.size > 2.0 * self.design.n_rows
-        if self.penalty.is_whole:
+        if self.width > 1 or self.penalty.is_whole:
             return False
         if self.held.size <= 2.5 * self.design.n_rows + 100:
             return False
@@ -95,8 +93,8 @@ cdef class Method:
             return self.design.pass_cost() < TRIFLE
         cdef double cost = cholesky_cost(size / self.width)
         if self.penalty.has_blocks:
-            # There it takes several steps, each of several products.
-            cost = 4 * cost + 20 * self.gram.sweep_cost()
+            # There it takes several steps, each of several products: too much for every alpha.
+            cost = (4 * cost + 20 * self.gram.sweep_cost()) / (1 if self.horizon else 30)
         return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
 
     cdef bint prefers_gram(self) noexcept nogil:
@@ -104,6 +102,8 @@ cdef class Method:
             return False
         if self.design.known_gram or self.needs_factor() or self.factor_cost() < TRIFLE:
             return True
+        if self.width > 1 and self.held.size > 2.0 * self.design.n_rows:
+            return False
         # Random columns grow ill-conditioned as they come to number as many as the rows.
         cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
         cdef double n_sweeps = PROVISIONAL_SWEEPS if self.is_provisional else 40

@@ -11,6 +11,7 @@ cdef class RayFactor(Preconditioner):
     cdef int* factored
     cdef int* position_of
     cdef double wasted
+    cdef bint is_wanted_exact
 
     cdef int factor(self) except -1 nogil
     cdef int append(self, int ray) except -1 nogil

@@ -1,7 +1,7 @@
 """Preconditioners from the Gram of some rays."""
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
 from regcore._blas cimport cholesky
@@ -15,7 +15,7 @@ cdef enum:
 
 # Relative to the diagonal: the shift that keeps dependent rays factorable, and the least squared
 # pivot of a new ray, which the others' age makes uncertain.
-cdef double LEAST_SHIFT = 1e-9
+cdef double LEAST_SHIFT = 1e-12
 cdef double LEAST_NEW_PIVOT = 0.03
 
 
@@ -24,7 +24,7 @@ cdef class RayFactor(Preconditioner):
     """The Cholesky factor of the Hessian along earlier rays, each scaled to unit norm.
 
     It is renewed once its age has wasted what that costs. Till then new rays are added to it, or if
-    they are many have only their diagonals.
+    they are many have only their diagonals. If it `is_wanted_exact`, it is renewed for every face.
     """
 
     def __init__(self, RayQuadratic rays):
@@ -34,6 +34,13 @@ cdef class RayFactor(Preconditioner):
     cdef int prepare(self, Face face) except -1 nogil:
         self.face = face
         cdef int g, n_new = 0, count = self.held.size
+        self.is_direct = self.is_singular = False
+        if self.is_wanted_exact and count and self.rays.gram_cost() < INFINITY:
+            self.factor()
+            self.is_direct = self.size != 0
+            for g in range(self.size):
+                self.is_singular |= self.lower.data[g * (self.ld + 1)] < sqrt(100 * LEAST_SHIFT)
+            return 0
         for g in range(count):
             n_new += self.position_of[self.held.features[g]] < 0
         cdef double extension = 2 * n_new * self.rays.sweep_cost() * (self.size > 0)
@@ -55,11 +62,11 @@ cdef class RayFactor(Preconditioner):
         self.factored = <int*>(gains + ld)
         self.rays.fill_gram(gram)
         for g in range(count):
-            gains[g] = 1 / self.held.norm[g]
+            gains[g] = self.face.free[g] / self.held.norm[g]
             gram[g * (count + 1)] += self.face.curvature[g]
             for h in range(g + 1):
                 lower[h * ld + g] = gram[g * count + h] * gains[g] * gains[h]
-            lower[g * (ld + 1)] += LEAST_SHIFT
+            lower[g * (ld + 1)] += LEAST_SHIFT if gains[g] else 1
         if cholesky(count, lower, ld):
             self.size = count
         for g in range(self.size):
@@ -106,6 +113,9 @@ cdef class RayFactor(Preconditioner):
             if (position := self.position_of[self.held.features[g]]) >= 0:
                 out[g] = self.face.free[g] * pulls[position] / self.held.norm[g]
         return 0
+
+    cdef double damping(self, int slot) noexcept nogil:
+        return self.is_direct * LEAST_SHIFT * self.held.norm[slot] ** 2
 
     cdef void charge(self, int n_iterations) noexcept nogil:
         self.wasted += max(n_iterations - 2, 0) * self.rays.sweep_cost()
