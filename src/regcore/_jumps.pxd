@@ -4,9 +4,6 @@ from regcore._model cimport Model
 from regcore._penalty cimport Penalty
 from regcore._working_set cimport WorkingSet
 
-# Along a move from zero, a loss is taken to keep at least this share of its curvature.
-cdef double LEAST_SHARE
-
 
 cdef class Jumps(Owner):
     cdef Model model
@@ -14,6 +11,8 @@ cdef class Jumps(Owner):
     cdef Penalty penalty
     cdef WorkingSet held
     cdef Scratch arrays
+    # Along a move from zero, the loss is taken to keep at least this share of its curvature.
+    cdef double least_share
 
-    cdef int find(self, double least_gain, bint takes) except -1 nogil
+    cdef int take(self, double least_gain) except -1 nogil
     cdef double search(self, int slot, double length, double least_gain) except? -1 nogil

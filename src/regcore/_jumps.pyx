@@ -9,10 +9,10 @@ from regcore._memory cimport reserve
 from regcore._penalty cimport Term, term_of
 from regcore._prox cimport clip
 
-LEAST_SHARE = 0.4
-
 cdef enum:
     MOST_TRIALS = 12
+    # Up to this size, trying many more moves costs next to nothing.
+    FEW_ENTRIES = 20000
 
 
 @cython.final
@@ -21,16 +21,19 @@ cdef class Jumps(Owner):
 
     def __init__(self, Model model, Penalty penalty):
         self.model, self.fitted, self.held, self.penalty = model, model.fitted, model.held, penalty
+        self.least_share = 0.1 if self.fitted.kernel.has_flat_slopes else 0.4
+        if <double>model.n_rows * model.n_features <= FEW_ENTRIES:
+            self.least_share = 0.02
 
-    cdef int find(self, double least_gain, bint takes) except -1 nogil:
-        """Whether there is such a move. If it `takes` one, the model is then out of date."""
+    cdef int take(self, double least_gain) except -1 nogil:
+        """Return whether there was such a move. The model is then out of date."""
         cdef int k, slot, size = self.held.size
         cdef double* guesses = reserve(self, &self.arrays, 2 * <size_t>size)
         cdef double* step = guesses + size
         cdef double length
         self.held.lone_steps(step)
         for slot in range(size):
-            step[slot] /= LEAST_SHARE
+            step[slot] /= self.least_share
             guesses[slot] = step[slot] * self.held.v[slot] * (not self.held.w[slot])
         self.penalty.prox_all(size, self.held.features, guesses, step)
         memset(step, 0, size * sizeof(double))
@@ -41,11 +44,10 @@ cdef class Jumps(Owner):
             self.model.multiply(step, self.fitted.direction)
             step[slot] = 0
             if length := self.search(slot, guesses[slot], least_gain):
-                if takes:
-                    for k in range(self.model.n_outputs):
-                        self.fitted.lift[k] = -self.model.curvature.lift[k]
-                    self.fitted.accept(length, self.held.loss)
-                    self.held.w[slot] = length
+                for k in range(self.model.n_outputs):
+                    self.fitted.lift[k] = -self.model.curvature.lift[k]
+                self.fitted.accept(length, self.held.loss)
+                self.held.w[slot] = length
                 return True
             self.model.team.poll()
         return False

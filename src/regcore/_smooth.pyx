@@ -10,7 +10,7 @@ import numpy as np
 from regcore._certificate cimport Certificate
 from regcore._engine cimport MOST_IDLE_ROUNDS, Solver
 from regcore._fitted cimport Fitted, Trial
-from regcore._jumps cimport LEAST_SHARE, Jumps
+from regcore._jumps cimport Jumps
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, UNBOUNDED, Ledger
 from regcore._line cimport LineSearch
 from regcore._model cimport Model
@@ -22,7 +22,6 @@ cdef enum:
     SAMPLED_ROWS_PER_FEATURE = 40
     # So many steps in a row must run away before a fit is said to have no minimum.
     RUNAWAY_STEPS = 5
-    TOP_BISECTIONS = 16
 
 # The model is solved to this share of the tolerance, or roughly to this share of its gap.
 cdef double MODEL_SHARE = 0.5
@@ -90,26 +89,6 @@ cdef class SmoothSolver(Solver):
 
     def set_tol(self, double tol):
         self.tol, self.certifier.tol = tol, MODEL_SHARE * tol
-
-    def alpha_max(self, Penalty penalty):
-        """Under a concave penalty the model only brackets it, and the loss itself has to say."""
-        cdef double high = Solver.alpha_max(self, penalty), low = high / 8
-        cdef int _
-        if self.penalty.is_convex or not high:
-            return high
-        with nogil:
-            self.penalty.alpha = low
-            self.screen.predict(low)
-            self.roster.admit(self.roster.limit())
-            self.method.choose()
-            self.anchor()
-            for _ in range(TOP_BISECTIONS):
-                self.penalty.alpha = sqrt(low) * sqrt(high)
-                if self.jumps.find(self.certifier.floor(), False):
-                    low = self.penalty.alpha
-                else:
-                    high = self.penalty.alpha
-        return high * (1 + 1e-4)
 
     def pop_intercepts(self):
         """Those of each solution since the last call, with a column for each output."""
@@ -210,7 +189,7 @@ cdef class SmoothSolver(Solver):
 
     cdef void note_curvature(self) noexcept nogil:
         """Tell the penalty of the mean curvature, if that has changed enough to retune for."""
-        cdef double least = LEAST_SHARE * self.model.curvature.total / self.model.n_outputs
+        cdef double least = self.jumps.least_share * self.model.curvature.total / self.model.n_outputs
         if least and not 0.9 < least / self.penalty.loss_curvature < 1.2:
             self.penalty.loss_curvature = least
 
@@ -362,7 +341,7 @@ cdef class SmoothSolver(Solver):
                 gap = state.gap + state.rounding
                 if is_settled and gap <= state.target and not (polish and most_theta < 1 - 1e-12):
                     if self.penalty.is_convex or not self.has_spare_iteration() or (
-                        not self.jumps.find(1e-3 * state.target + state.rounding, True)
+                        not self.jumps.take(1e-3 * state.target + state.rounding)
                     ):
                         return CONVERGED
                     self.is_news, self.wants_hessian, best_gap, n_idle = True, True, INFINITY, 0

@@ -20,6 +20,7 @@ from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions, by_output
 
 _STAGE_RATIO = 3
+_MOST_TRIALS, _TOP_MARGIN = 60, 1.002
 
 
 class SmoothRun(Run):
@@ -86,11 +87,14 @@ class SmoothRun(Run):
         return SmoothSolver(model, penalty, problem.tol, problem.max_iter), model
 
     def alpha_max(self) -> float:
-        coordinates, grid_penalty = self._coordinates(), self.problem.penalty._for_grid()
-        return max(
-            solver.alpha_max(coordinates.penalty_kernel(grid_penalty, model))
-            for solver, model in map(self._solver, self.problem.output_groups())
-        )
+        coordinates, most = self._coordinates(), 0.0
+        for solver, model in map(self._solver, self.problem.output_groups()):
+            penalty = coordinates.penalty_kernel(self.problem.penalty._for_grid(), model)
+            top = solver.alpha_max(penalty)
+            if top and not penalty.is_convex:
+                top = _top_by_trial(solver, top, coordinates.penalty_factors() > 0)
+            most = max(most, top)
+        return most
 
     def solve(
         self,
@@ -156,6 +160,26 @@ class SmoothRun(Run):
             coefs -= coefs.mean(axis=1, keepdims=True) * is_free[:, None]
             coefs = sparse.csr_array(coefs.reshape(table.size, -1))
         return Solutions.of(table, coefs)
+
+
+def _top_by_trial(solver: SmoothSolver, guess: float, is_penalised: Mask) -> float:
+    """Under a concave penalty the model cannot say where the first coefficient leaves its rest."""
+
+    def rests(alpha: float) -> bool:
+        solver.restart(np.inf)
+        _, values, places, starts = solver.follow(np.array([np.inf, alpha]), 0, len(is_penalised))
+        solver.pop_intercepts()
+        null, fit = sparse.csr_array((values, places, starts), (2, len(is_penalised))).toarray()
+        return bool((null == fit)[is_penalised].all())
+
+    low, high = 0.0, np.inf
+    for _ in range(_MOST_TRIALS):
+        low, high = (low, guess) if rests(guess) else (guess, high)
+        if high < _TOP_MARGIN * low:
+            break
+        guess = high / 1.5 if not low else 1.5 * low if high == np.inf else low**0.5 * high**0.5
+    solver.restart(np.inf)
+    return _TOP_MARGIN * min(high, 2 * guess)
 
 
 def _with_stages(top: float, alphas: Floats) -> Floats:
