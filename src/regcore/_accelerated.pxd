@@ -17,7 +17,7 @@ cdef class Accelerator(Owner):
     cdef double* x
     cdef double* y
     cdef double* steps
-    cdef double stiffness
+    cdef double stiffness, least_stiffness
 
     cdef int start(self, int size, const int* features, const double* x) except -1 nogil
     cdef int iterate(self, Smooth smooth) except -1 nogil

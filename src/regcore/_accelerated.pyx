@@ -53,7 +53,7 @@ cdef class Accelerator(Owner):
         cdef double* step = z + size
         cdef double* lengths = step + size
         cdef double square, curvature, uphill = 0, share
-        self.stiffness /= GROWTH
+        self.stiffness = max(self.stiffness / GROWTH, self.least_stiffness)
         while n_trials < MOST_TRIALS:
             share, square, n_trials = 1 / self.stiffness, 0, n_trials + 1
             for k in range(size):

@@ -21,6 +21,8 @@ cdef class Certifier(Owner):
     cdef Design design
     cdef Penalty penalty
     cdef double tol
+    # For the model of a loss whose own share of the gap will be of first order in 1 - theta.
+    cdef bint is_flat
     # Differs from the null loss when bounds keep coefficients away from zero.
     cdef double loss_at_rest
     cdef Scratch dual

@@ -12,8 +12,7 @@ from regcore._memory cimport reserve
 from regcore._penalty cimport factor_of, strength_of
 
 cdef enum:
-    MOST_MERGERS = 12
-    MOST_HALVINGS = 6
+    MOST_MERGERS = 24
 
 # Relative to the Gram's diagonal: keeps dependent clusters factorable.
 cdef double LEAST_SHIFT = 1e-12
@@ -64,7 +63,13 @@ cdef class ClusterNewton(Owner):
         return 0
 
     cdef int descend(self, Quadratic quadratic) except -1 nogil:
-        """Step toward the best levels. Return whether the objective fell."""
+        """Step toward the best levels. Return whether the objective fell.
+
+        Merging all the clusters that would cross is quick, and merging only the first is sure.
+        """
+        return self.step(quadratic, True) or self.step(quadratic, False)
+
+    cdef int step(self, Quadratic quadratic, bint is_bold) except -1 nogil:
         cdef size_t g, size = self.held.size
         self.find_clusters(quadratic)
         cdef size_t count = self.rays.held.size
@@ -77,16 +82,15 @@ cdef class ClusterNewton(Owner):
             gram[g * (count + 1)] *= 1 + LEAST_SHIFT
             self.pulls[g] += self.rays.along(g, self.held.v) + simd.dot(
                 count, gram + g * count, self.rays.held.w)
-        if not self.solve_in_order(gram):
+        if not self.solve_in_order(gram, is_bold):
             return False
         cdef double* point = reserve(self, &self.by_slot, 3 * size)
         self.rays.spread(self.wanted, <double*>memset(point, 0, size * sizeof(double)))
         for g in range(size):
             point[size + g] = point[g] - self.held.w[g]
-        return quadratic.try_step(self.penalty, point, point + size, point + 2 * size,
-                                  MOST_HALVINGS)
+        return quadratic.try_step(self.penalty, point, point + size, point + 2 * size, 0)
 
-    cdef int solve_in_order(self, double* gram) except -1 nogil:
+    cdef int solve_in_order(self, double* gram, bint is_bold) except -1 nogil:
         """Set `wanted`: solve, pool the neighbours that have crossed, and solve again.
 
         Returns whether that could be done. The pools' Gram and pulls take the place of the rays'.
@@ -107,7 +111,10 @@ cdef class ClusterNewton(Owner):
             memcpy(solution, self.pulls, count * sizeof(double))
             simd.solve_lower(count, lower, ld, 1, solution, ld)
             simd.solve_upper(count, lower, ld, solution)
+            if not is_bold:
+                stop_at_first_crossing(self.n_free, count, self.rays.held.w, solution)
             n_pools = pool(self.n_free, count, solution, firsts)
+            memcpy(self.rays.held.w, solution, n_pools * sizeof(double))
             for g in range(n_pools):
                 ends[g] = ends[firsts[g + 1] - 1]
             if n_pools == count or n_mergers == MOST_MERGERS:
@@ -126,6 +133,22 @@ cdef class ClusterNewton(Owner):
             for h in range(ends[g - 1] if g else 0, ends[g]):
                 self.wanted[h] = solution[g]
         return True
+
+
+cdef void stop_at_first_crossing(int n_free, int count, const double* start,
+                                 double* end) noexcept nogil:
+    """Draw `end` back to where a level first meets the next, or the last meets zero."""
+    cdef int k, first = -1
+    cdef double share = 1, before, after
+    for k in range(n_free, count):
+        before = start[k] - (start[k + 1] if k + 1 < count else 0)
+        after = end[k] - (end[k + 1] if k + 1 < count else 0)
+        if after < 0 and before < share * (before - after):
+            share, first = before / (before - after), k
+    for k in range(count if first >= 0 else 0):
+        end[k] = start[k] + share * (end[k] - start[k])
+    if first >= 0:
+        end[first] = end[first + 1] if first + 1 < count else 0
 
 
 cdef int pool(int n_free, int count, double* levels, int* firsts) noexcept nogil:

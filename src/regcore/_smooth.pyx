@@ -75,6 +75,7 @@ cdef class SmoothSolver(Solver):
 
     cdef int begin(self) except -1:
         self.roster.needs_gradients, self.subproblem.is_smooth = False, self.model.is_smooth
+        self.certifier.is_flat = self.fitted.kernel.has_flat_slopes and self.penalty.is_curved
         self.restart(INFINITY)
         self.null_loss = self.model.null_loss = self.certifier.loss_at_rest
         if not self.null_loss < INFINITY:

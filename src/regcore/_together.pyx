@@ -123,6 +123,8 @@ cdef class WholeSubproblem(Subproblem):
     cdef int restart(self, Quadratic quadratic) except -1 nogil:
         """From the held coefficients, with no momentum."""
         self.loss.start(quadratic)
+        # Longer steps could leap where a coordinate's own, by which the fit is judged, would not.
+        self.accelerator.least_stiffness = (not self.penalty.is_convex) / self.penalty.step_share
         self.accelerator.start(self.loss.size, quadratic.held.features, quadratic.held.w)
         quadratic.held.lone_steps(self.accelerator.steps)
         return self.penalty.fit_steps(self.loss.size, quadratic.held.features,
