@@ -20,7 +20,7 @@ from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions, by_output
 
 _STAGE_RATIO = 3
-_MOST_TRIALS, _TOP_MARGIN = 60, 1.002
+_MOST_TRIALS, _TOP_PRECISION = 60, 1.002
 
 
 class SmoothRun(Run):
@@ -165,21 +165,21 @@ class SmoothRun(Run):
 def _top_by_trial(solver: SmoothSolver, guess: float, is_penalised: Mask) -> float:
     """Under a concave penalty the model cannot say where the first coefficient leaves its rest."""
 
-    def rests(alpha: float) -> bool:
+    def penalised(alpha: float) -> Floats:
         solver.restart(np.inf)
-        _, values, places, starts = solver.follow(np.array([np.inf, alpha]), 0, len(is_penalised))
+        _, values, places, _ = solver.follow(np.array([alpha]), 0, len(is_penalised))
         solver.pop_intercepts()
-        null, fit = sparse.csr_array((values, places, starts), (2, len(is_penalised))).toarray()
-        return bool((null == fit)[is_penalised].all())
+        return np.bincount(places, values, len(is_penalised))[is_penalised].astype(float)
 
+    at_rest = penalised(np.inf)
     low, high = 0.0, np.inf
     for _ in range(_MOST_TRIALS):
-        low, high = (low, guess) if rests(guess) else (guess, high)
-        if high < _TOP_MARGIN * low:
+        low, high = (low, guess) if (penalised(guess) == at_rest).all() else (guess, high)
+        if high < _TOP_PRECISION * low:
             break
         guess = high / 1.5 if not low else 1.5 * low if high == np.inf else low**0.5 * high**0.5
     solver.restart(np.inf)
-    return _TOP_MARGIN * min(high, 2 * guess)
+    return high if high < np.inf else guess
 
 
 def _with_stages(top: float, alphas: Floats) -> Floats:
