@@ -12,6 +12,8 @@ cdef class Curvature(Owner):
     cdef double* work
     cdef double* lift
     cdef double total, predictor_size
+    # H is this many times the loss's own.
+    cdef double stiffening
 
     cdef void take(self, Fitted fitted, double damping, int stride) noexcept nogil
     cdef void factor_intercepts(self) noexcept nogil

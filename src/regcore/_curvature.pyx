@@ -19,7 +19,7 @@ cdef class Curvature(Owner):
 
     def __init__(self, Fitted fitted, bint centred):
         self.n_rows, self.n_outputs, self.centred = fitted.n_rows, fitted.n_outputs, centred
-        self.row_weights, self.pinned = fitted.weights, -1
+        self.row_weights, self.pinned, self.stiffening = fitted.weights, -1, 1
         self.weights, self.work = self.doubles(fitted.size), self.doubles(self.n_rows)
         self.shares = self.doubles(fitted.size) if fitted.kernel.couples_outputs else NULL
         self.factor = self.zeros(<size_t>self.n_outputs * self.n_outputs)
@@ -32,7 +32,7 @@ cdef class Curvature(Owner):
         fitted.kernel.damp(rows, damping, damped)
         for k in range(self.n_outputs):
             for i in range(n):
-                self.weights[k * n + i] = self.row_weights[i] * damped[k * n + i]
+                self.weights[k * n + i] = self.stiffening * self.row_weights[i] * damped[k * n + i]
         self.stride = stride
         for i in range(n if stride > 1 else 0):
             self.weights[i] *= 0 if i % stride else stride

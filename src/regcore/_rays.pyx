@@ -81,6 +81,8 @@ cdef class RayQuadratic(Quadratic):
         cdef double* gram
         self.first_cost = self.source.sweep_cost() / 2
         self.held.loss, self.held.spread = 0, self.source.held.spread
+        if not count:
+            return 0
         if self.source.is_gram:
             if self.gram_cost() < 3 * self.source.sweep_cost():
                 self.first_cost += self.gram_cost()

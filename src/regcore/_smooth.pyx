@@ -191,6 +191,7 @@ cdef class SmoothSolver(Solver):
     cdef void note_curvature(self) noexcept nogil:
         """Tell the penalty of the mean curvature, if that has changed enough to retune for."""
         cdef double least = self.jumps.least_share * self.model.curvature.total / self.model.n_outputs
+        least /= self.model.curvature.stiffening
         if least and not 0.9 < least / self.penalty.loss_curvature < 1.2:
             self.penalty.loss_curvature = least
 
@@ -199,8 +200,8 @@ cdef class SmoothSolver(Solver):
         cdef double energy = self.line.energy, rate = energy / self.last_energy, n_left = 0
         cdef double goal = 10 * self.certifier.target_for(self.fitted.loss)
         cdef bint is_short = self.line.length < 1
-        if self.line.length < 0.5 and self.is_fresh and not self.penalty.is_convex:
-            self.penalty.step_share = max(self.penalty.step_share / 4, 1e-3)
+        if self.is_fresh and not self.penalty.is_convex:
+            self.adapt_trust()
         if self.model.curvature.stride > 1:
             self.may_sample &= not is_short and self.line.stiffness < 1.6
         elif self.is_fresh:
@@ -215,6 +216,18 @@ cdef class SmoothSolver(Solver):
             or (energy > goal and (n_left - 2) * self.step_cost() > self.hessian_cost())
             or self.wasted > self.hessian_cost())
         self.last_energy, self.is_news = energy, False
+
+    cdef void adapt_trust(self) noexcept nogil:
+        """Under a concave penalty, a model's way down may leap or bend where the line cannot.
+
+        So after a short step it makes no more leaps. After none, it is stiffened to keep it near.
+        """
+        cdef double stiffening = self.model.curvature.stiffening
+        if self.line.length < 0.5:
+            self.penalty.step_share = max(self.penalty.step_share / 4, 1e-3)
+        self.model.curvature.stiffening = (
+            max(stiffening / 2, 1) if self.line.length == 1
+            else stiffening if self.line.length else min(8 * stiffening, 1e12))
 
     cdef void adapt_damping(self) noexcept nogil:
         """Where only the damping holds a step back, its length is in proportion to that."""
@@ -263,6 +276,7 @@ cdef class SmoothSolver(Solver):
         state.rounding += error * (sqrt(2 * loss) + error)
         if not self.penalty.is_convex:
             state.gap += 0.1 * sqrt(self.line.energy) * sqrt(state.objective)
+            state.gap *= sqrt(self.model.curvature.stiffening)
             return 0
         if not self.fitted.kernel.has_dual:
             state.gap += 100 * self.line.energy
@@ -291,6 +305,11 @@ cdef class SmoothSolver(Solver):
             self.fitted.loss < least and not self.line.penalty_value()
         ):
             return True
+        # A penalty with no pieces cannot say which coefficients cost nothing more.
+        if self.fitted.kernel.is_classifier and self.fitted.loss < least and (
+            self.penalty.is_whole and not self.penalty.is_convex
+        ):
+            return True
         if reach < 0.25 or (self.fitted.kernel.has_flat_slopes and not (
             self.fitted.kernel.calls_python and self.line.length == 1 and reach > 0.95 * last_reach
         )):
@@ -313,6 +332,7 @@ cdef class SmoothSolver(Solver):
         cdef bint is_settled, polish
         self.n_iter, self.n_runaways, self.has_run_free = 0, 0, False
         self.subproblem.work, self.method.needs_rows, self.penalty.step_share = 0, False, 1
+        self.model.curvature.stiffening = 1
         self.line.extrapolate(alpha)
         cdef bint is_rough = self.approach(alpha)
         self.is_news = True

@@ -127,7 +127,9 @@ class Calls:
             return 0.0
         if (alpha := bisect(1 / most, most, _TOP_SHARE)) == most:
             raise ValueError("no alpha brings this penalty near the null model: pass the alphas")
-        return (1 + 1e-9) * bisect(alpha / 2, 8 * alpha, 0) if is_enough(8 * alpha, 0) else alpha
+        # Much further on, a smooth penalty's prox could round to zero.
+        far = 1e12 * alpha
+        return (1 + 1e-9) * bisect(alpha / 2, far, 0) if is_enough(far, 0) else alpha
 
 
 def _greatest(holds: Callable[[Floats], Mask], count: int, n_rounds: int) -> Floats:

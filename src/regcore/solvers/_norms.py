@@ -54,7 +54,9 @@ class Gauge:
         if (ball := self._problem.penalty._ball()) is None:
             alpha = max(alpha, _VANISHING_ALPHA)
             return self._value(w, alpha) / alpha
-        return float((self._value(w, 1.0) / ball[0]) ** (1 / ball[1]))
+        # A high power of w itself could underflow.
+        unit = 1.0 if ball[1] <= 2 else np.abs(w).max() or 1.0
+        return float(unit * (self._value(w / unit, 1.0) / ball[0]) ** (1 / ball[1]))
 
     def along(self, alphas: Floats, solutions: Solutions) -> Floats:
         coefs, width = solutions.coefs(), solutions.records.shape[1]
