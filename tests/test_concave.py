@@ -115,3 +115,22 @@ def test_folds_equal_refits(kind):
     result = rc.cross_validate(X, y, 6, cv=folds, **options)
     expected = refit_scores(X, y, folds, result.alphas, **options)
     np.testing.assert_allclose(result.scores, expected, rtol=1e-5)
+
+
+def test_a_tie_between_zero_and_a_leap_settles():
+    X = np.random.default_rng(0).standard_normal((50, 200))
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), X[:, 0] - X[:, 1]
+    tie = (abs(X.T @ y).max() / 50 / 1.5) ** 1.5
+    for alpha in tie * (1 + np.arange(-4, 5) * 2e-16):
+        fit = rc.solve(X, y, alpha, penalty=rc.penalties.Lq(0.5))
+        assert fit.n_iter <= 3
+        assert fit.objective <= y.var() / 2 * (1 + 1e-12)
+
+
+@each_penalty
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loss_with_flat_slopes_starts_at_the_null_model(kind, seed):
+    X, y = norms.problem("huber", 30, 6, seed=seed)
+    path = rc.path(X, y, 3, eps=0.5, loss=glms.LOSSES["huber"], penalty=norms.CONCAVE[kind][0])
+    assert not path.coefs[0].any()
+    assert all(best_gain(kind, "huber", X, y, fit, True) < 1e-8 for fit in path)

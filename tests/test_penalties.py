@@ -233,3 +233,33 @@ def test_errors_name_the_cause(make, options, message):
     X, y = norms.problem("logistic", 20, 5)
     with pytest.raises((TypeError, ValueError), match=message):
         rc.solve(X, y, 0.01, penalty=make(), **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"bounds": (0, None)}, {"penalty_factor": np.linspace(0.2, 3, 1500)}]
+)
+def test_groups_far_larger_than_the_rows(options):
+    X = np.random.default_rng(0).standard_normal((20, 1500))
+    y, options = X[:, :4].sum(axis=1), options | {"penalty": GroupL2(np.arange(1500) % 2)}
+    fit = rc.solve(X, y, 0.1 * norms.top(X, y, **options), **options)
+    pull = X.T @ (y - fit.predict(X)) / 20
+    u = fit.coef * options.get("penalty_factor", 1)
+    # At the optimum, the loss's slope along the coefficients balances the penalty's.
+    penalty = fit.alpha * 750**0.5 * (np.linalg.norm(u[::2]) + np.linalg.norm(u[1::2]))
+    assert fit.converged
+    assert 0 < pull @ fit.coef == pytest.approx(penalty, rel=1e-5)
+
+
+def test_a_sorted_norm_on_columns_of_unequal_scale():
+    X, y = norms.problem("squared", 80, 25)
+    check("slope", "squared", X * np.geomspace(1e-3, 1e3, 25), y, 1e-6)
+
+
+def test_a_huber_loss_under_a_faint_nuclear_norm():
+    check("nuclear", "huber", *norms.problem("huber", 30, 5, 2, correlation=0.9), 1e-3)
+
+
+def test_a_radius_that_no_alpha_reaches_is_an_error():
+    X, y = norms.problem("squared", 50, 6)
+    with pytest.raises(ValueError, match="alpha would be beyond"):
+        rc.solve(X, y, radius=0.01, penalty=Lq(400))

@@ -68,46 +68,45 @@ cdef class Quadratic(Owner):
     cdef double visit_block(self, Penalty penalty, int first, int width) except -1 nogil:
         """Take a proximal step as if the block's columns were orthogonal, and return its square.
 
-        A step that meets far more curvature than it assumed is followed by shorter ones, until
-        the objective has fallen.
+        A step that meets far more curvature than it assumed is replaced by one that assumes that.
         """
         cdef double* w = self.held.w + first
         cdef const double* norm = self.held.norm + first
-        cdef const int* features = self.held.features + first
-        cdef double* v = reserve(self, &self.block, 4 * <size_t>width)
+        cdef double* v = reserve(self, &self.block, 5 * <size_t>width)
         cdef double* z = v + width
         cdef double* steps = z + width
         cdef double* start = steps + width
-        cdef double caution = 1, moved = 0, rise = 0, assumed, pull, curvature
-        cdef int k, attempt
-        memcpy(start, w, width * sizeof(double))
+        cdef double* first_v = start + width
+        cdef double caution = 1, assumed = 0, pull = 0, curvature = 0, step
+        cdef bint moves
+        cdef int k, _
         self.block_gradient(first, width, v)
-        for attempt in range(MOST_BLOCK_STEPS):
+        memcpy(start, w, width * sizeof(double))
+        memcpy(first_v, v, width * sizeof(double))
+        for _ in range(MOST_BLOCK_STEPS):
             for k in range(width):
                 steps[k] = 1 / (caution * norm[k] * norm[k] or 1)
-                z[k] = w[k] + v[k] * steps[k]
-            penalty.prox(features, z, steps)
-            assumed = pull = 0
+                z[k] = start[k] + first_v[k] * steps[k]
+            penalty.prox(self.held.features + first, z, steps)
+            moves = False
             for k in range(width):
                 steps[k], w[k] = z[k] - w[k], z[k]
-                assumed += (norm[k] * steps[k]) * (norm[k] * steps[k])
-                pull += v[k] * steps[k]
-            if not assumed:
+                moves |= steps[k] != 0
+            if not moves:
                 break
             self.move_block(first, width, steps, v)
-            curvature = pull
+            assumed = pull = curvature = 0
             for k in range(width):
-                curvature -= v[k] * steps[k]
+                step = w[k] - start[k]
+                assumed += (norm[k] * step) * (norm[k] * step)
+                pull, curvature = pull + first_v[k] * step, curvature + (first_v[k] - v[k]) * step
             curvature = clip(curvature, 0, width * assumed)
-            self.held.loss -= pull - curvature / 2
-            rise, moved = rise - (pull - curvature / 2), moved + assumed
-            if curvature > OVERSHOOT * caution * assumed:
-                caution = curvature / assumed
-            elif not attempt or rise + penalty.value(width, features, w) <= (
-                1 + 1e-15
-            ) * penalty.value(width, features, start):
+            if curvature <= OVERSHOOT * caution * assumed:
                 break
-        return moved
+            caution = curvature / assumed
+        self.held.loss -= pull - curvature / 2
+        # Rounding is in proportion to the longest step, though it was taken back.
+        return assumed * caution * caution
 
     cdef void block_gradient(self, int first, int width, double* out) noexcept nogil:
         cdef int k

@@ -63,7 +63,9 @@ cdef class Method:
         cdef Piece piece
         if self.held.size // self.width > GRAM_LIMIT:
             return True
-        if self.width > 1 or self.penalty.is_whole:
+        if self.width > 1:
+            return self.held.size > max(8.0 * self.design.n_rows, 256.0 * self.width)
+        if self.penalty.is_whole:
             return False
         if self.held.size <= 2.5 * self.design.n_rows + 100:
             return False

@@ -109,6 +109,11 @@ class Ball(Frontier):
             size = np.linalg.norm(best.coef * self.run.design.scales) * self._stiffness**0.5
             if problem.bounds and best.norm > 1e-9 * size:
                 raise self._too_small(best.norm)
+            if problem.matrix is None:
+                raise ValueError(
+                    f"radius is {self.radius:.6g}, for which alpha would be beyond "
+                    f"{self.most_alpha:g}: rescale X or y"
+                )
         elif best is self._slack:
             return best, Status.CONVERGED
         elif best is not self.inside:

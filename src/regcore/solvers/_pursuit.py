@@ -59,7 +59,8 @@ class Pursuit(Frontier):
         old, new = self.recent[0], self.recent[-1]
         if new.alpha <= _DEEPEST * self.top or old is new or not new.has_signs_of(old):
             return new.alpha <= _DEEPEST * self.top
-        is_last = new.loss <= 1.001 * old.loss * (new.alpha / old.alpha) ** 2
+        ratio = new.alpha / old.alpha
+        is_last = ratio < 0.99 and new.loss <= 1.001 * old.loss * ratio**2
         return is_last and not self.secant(True) > _DEEPEST_LIMIT * self.top
 
     def _descend(self) -> Status:
