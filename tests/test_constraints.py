@@ -635,3 +635,13 @@ def test_basis_pursuit_on_large_sparse_and_single_precision_data():
 def test_bad_input_to_basis_pursuit(X, y, sigma, message):
     with pytest.raises(ValueError, match=message):
         rc.basis_pursuit(X, y, sigma)
+
+
+def test_basis_pursuit_keeps_its_answer_when_equal_columns_tie():
+    # The first trial misses sigma by a rounding, and many columns are as good as each other.
+    for seed in range(40):
+        X = 1.0 * (np.random.default_rng(seed).standard_normal((10, 20)) > 0.5)
+        X[0], X[:, 4] = 1, np.eye(10)[0]
+        y = 0.37 * X[:, 4]
+        fit = rc.basis_pursuit(sparse.csc_array(X), y, 0.999 * 0.37)
+        assert fit.objective == pytest.approx(0.37e-3, rel=1e-6)

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 
 import regcore as rc
-from regcore.penalties import L1, L1L2, L2
+from regcore.penalties import L1, L1L2, L2, L21, MCP, SCAD, SLOPE, GroupL2, Lq
 from tests.problems import each_storage, regression
 
 # Each file holds `stored_objects()` as some release wrote it. Add files; never rewrite one.
@@ -21,6 +21,8 @@ PICKLES = sorted(Path(__file__).with_name("pickles").glob("*.pickle"))
 FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3, 5], "b": [1.0, 0, 1, 0, 2], "c": [3.0, 1, 4, 1, 5]})
 TARGET = np.array([1.0, 2, 4, 4, 9])
 MIXED, LABELS = FRAME.astype({"b": "category"}), np.array(list("xyxyy"))
+TARGETS = np.column_stack([TARGET, TARGET[::-1]])
+NEWER_PENALTIES = [GroupL2([0, 1, 0], 0.5), L21(), SLOPE([3, 2, 1]), Lq(1.5), MCP(), SCAD()]
 
 
 def stored_objects():
@@ -56,6 +58,17 @@ def stored_objects():
         "tweedie": rc.TweedieRegressor(power=3).fit(FRAME, TARGET),
         "regressor": rc.RegularizedRegressor("poisson", alpha=[1, 0.1], cv=2).fit(FRAME, TARGET),
         "classifier": rc.RegularizedClassifier("hinge", "l2", 0.1).fit(FRAME, LABELS),
+        "ball": rc.solve(FRAME, TARGET, radius=0.5),
+        "pursuit": rc.basis_pursuit(FRAME, TARGET, 2.0),
+        "tied_path": rc.path(FRAME, TARGETS, 3, penalty="nuclear"),
+        "norm_search": rc.cross_validate(FRAME, TARGET, 3, cv=2, penalty=NEWER_PENALTIES),
+        "group": rc.GroupLasso(0.1, groups=["u", "v", "u"]).fit(FRAME, TARGET),
+        "group_cv": rc.GroupLassoCV(alphas=3, cv=2).fit(FRAME, TARGET),
+        "tasks": rc.MultiTaskLasso(0.1).fit(FRAME, TARGETS),
+        "tasks_net": rc.MultiTaskElasticNet(0.1).fit(FRAME, TARGETS),
+        "tasks_cv": rc.MultiTaskLassoCV(alphas=3, cv=2).fit(FRAME, TARGETS),
+        "tasks_net_cv": rc.MultiTaskElasticNetCV(alphas=3, cv=2).fit(FRAME, TARGETS),
+        "impute": rc.SoftImpute(0.5).fit(FRAME.mask(FRAME == 4)),
     }
 
 

@@ -59,8 +59,7 @@ class Pursuit(Frontier):
         old, new = self.recent[0], self.recent[-1]
         if new.alpha <= _DEEPEST * self.top or old is new or not new.has_signs_of(old):
             return new.alpha <= _DEEPEST * self.top
-        ratio = new.alpha / old.alpha
-        is_last = ratio < 0.99 and new.loss <= 1.001 * old.loss * ratio**2
+        is_last = new.loss <= 1.001 * old.loss * (new.alpha / old.alpha) ** 2
         return is_last and not self.secant(True) > _DEEPEST_LIMIT * self.top
 
     def _descend(self) -> Status:
@@ -97,7 +96,9 @@ class Pursuit(Frontier):
         self.bound = max(self.bound, pivots.bound())
         if pivots.coef is not None and not (status and best):
             coef = pivots.coef[None]
-            best = last._replace(alpha=pivots.alpha, coef=coef, norm=self.gauge(coef))
+            found = last._replace(alpha=pivots.alpha, coef=coef, norm=self.gauge(coef))
+            if best is None or self.is_certified(found) or found.norm < best.norm:
+                best = found
         if best is None:
             return None
         return best, Status.CONVERGED if self.is_certified(best) else status or Status.STALLED
