@@ -110,7 +110,8 @@ cdef class Certifier(Owner):
             penalty_value
             + self.penalty.conjugate(size, self.design.held.features, self.design.held.w, v, theta)
             - theta * simd.dot(size, self.design.held.w, v))
-        cdef double gap = (1 - theta) * (1 if self.is_flat else 1 - theta) * max(self.design.held.loss, 0) + share
+        cdef double gap = share + max(self.design.held.loss, 0) * (
+            (1 - theta) * (1 if self.is_flat else 1 - theta))
         if gap <= out.gap:
             out.gap, out.theta, out.penalty_gap = gap, theta, share
         return 0

@@ -190,8 +190,8 @@ cdef class SmoothSolver(Solver):
 
     cdef void note_curvature(self) noexcept nogil:
         """Tell the penalty of the mean curvature, if that has changed enough to retune for."""
-        cdef double least = self.jumps.least_share * self.model.curvature.total / self.model.n_outputs
-        least /= self.model.curvature.stiffening
+        cdef double least = self.jumps.least_share * self.model.curvature.total / (
+            self.model.n_outputs * self.model.curvature.stiffening)
         if least and not 0.9 < least / self.penalty.loss_curvature < 1.2:
             self.penalty.loss_curvature = least
 

@@ -147,6 +147,9 @@ class Nuclear(_Norm):
         self._refuse_bounds(layout)
 
     def _kernel(self, layout: Layout) -> _penalty.Penalty:
+        if layout.n_outputs == 1:
+            # A vector's one singular value is its length.
+            return _blocks(layout, np.zeros(layout.size, int), np.ones(layout.size), 0, 0)
         return NuclearPenalty(layout)
 
     def _frame(self, point: Point) -> Frame:
