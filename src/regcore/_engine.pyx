@@ -276,7 +276,8 @@ cdef class Solver(Owner):
         """Return whether many more are likely to follow."""
         cdef int support = self.held.support_size()
         # Without progress, features may be tied by the thousand: only growth is sure to end that.
-        if not n_idle:
+        # Nor may they leave under a concave penalty, whose thresholds move with the curvature.
+        if not n_idle and self.penalty.is_convex:
             self.roster.evict_idle(self.penalty.alpha)
         if self.roster.admit(max(self.roster.limit(), self.held.size // 2 if n_idle else 0)):
             return True

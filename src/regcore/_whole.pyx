@@ -8,7 +8,7 @@ from regcore._isa cimport simd
 from regcore._memory cimport reserve
 from regcore._penalty cimport (
     Piece, factor_of, is_penalised, rate_for, strength_of, term_conjugate, term_of, term_prox,
-    term_scale, term_subgradient,
+    term_scale,
 )
 from regcore._prox cimport (
     shrink_singular, shrink_sorted, singular_values, singular_work, sort_by_size,
@@ -19,7 +19,8 @@ cdef class Whole(Penalty):
     """alpha * norm(factor * w), over the penalised coordinates. There are no bounds.
 
     A subclass gives the norm, its dual and its proximal map, for the `n_gathered` entries of a
-    vector, which it may overwrite. `prox` and `piece` serve only the other coordinates.
+    vector, which it may overwrite. `prox`, `piece` and `nearest_subgradient` are right only for
+    the other coordinates.
     """
 
     def __init__(self, layout):
@@ -95,14 +96,6 @@ cdef class Whole(Penalty):
     cdef double value(self, int count, const int* features, const double* w) except? -1 nogil:
         cdef double* x = self.gather(count, features, w, 1)
         return self.alpha * self.norm_of(x) if self.n_gathered else 0
-
-    cdef void nearest_subgradient(self, int count, const int* features, const double* w,
-                                  const double* v, double* out) noexcept nogil:
-        """Leaves the penalised coordinates' v as it is."""
-        cdef int k
-        for k in range(count):
-            out[k] = v[k] if is_penalised(self, features[k]) else term_subgradient(
-                term_of(self, features[k]), w[k], v[k])
 
     cdef double dual_scale(self, int count, const int* features, const double* w,
                            const double* v) except -1 nogil:
