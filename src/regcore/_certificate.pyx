@@ -77,14 +77,16 @@ cdef class Certifier(Owner):
         cdef const double* norm = self.design.held.norm
         cdef double* z = self.dual.data
         cdef double* moves = self.violations
-        cdef double noise, longest = 0
+        cdef double noise, share, longest = 0
         self.design.held.lone_steps(moves)
         for slot in range(size):
             moves[slot] *= self.penalty.step_share
             z[slot] = w[slot] + moves[slot] * v[slot]
         self.penalty.prox_all(size, features, z, moves)
         for slot in range(size):
-            creep(self.penalty, features[slot], w[slot], v[slot], moves[slot], z + slot)
+            share = self.penalty.step_share
+            if creep(self.penalty, features[slot], w[slot], v[slot], moves[slot] / share, z + slot):
+                share = 1
             moves[slot] = fabs(z[slot] - w[slot]) * norm[slot]
             noise = self.design.rounding * (self.design.held.spread + fabs(w[slot]) * norm[slot])
             # A tie beside a longer move changes little, and the penalty may be dear to call.
@@ -92,8 +94,8 @@ cdef class Certifier(Owner):
                 self.penalty, features + slot, w[slot], z[slot], v[slot], norm[slot] ** 2
             ):
                 moves[slot] = 0
-            longest = max(longest, moves[slot])
-        return sqrt(simd.dot(size, moves, moves)) / self.penalty.step_share
+            longest, moves[slot] = max(longest, moves[slot]), moves[slot] / share
+        return sqrt(simd.dot(size, moves, moves))
 
     cdef double target_for(self, double objective) noexcept nogil:
         return max(self.tol * objective, self.floor())

@@ -224,7 +224,8 @@ cdef class SmoothSolver(Solver):
         """
         cdef double stiffening = self.model.curvature.stiffening
         if self.line.length < 0.5:
-            self.penalty.step_share = max(self.penalty.step_share / 4, 1e-3)
+            self.penalty.step_share = max(self.penalty.step_share / (4 if self.line.length else 16),
+                                          1e-3 if self.penalty.is_whole else 1e-12)
         self.model.curvature.stiffening = (
             max(stiffening / 2, 1) if self.line.length == 1
             else stiffening if self.line.length else min(8 * stiffening, 1e12))

@@ -82,7 +82,6 @@ class Arguments:
         self.X_for_users: Any = self.X if self.given_rows is None else self.given_rows
         self.X_for_users = X if hasattr(X, "columns") else self.X_for_users
         self.n_rows, self.n_features = n_rows, n_features = matrix.shape
-        self.threads = Threads(n_threads, matrix.size + n_rows, n_features)
 
         self.total_weight, self.n_counted_rows = float(n_rows), n_rows
         if sample_weight is not None:
@@ -92,6 +91,8 @@ class Arguments:
         y = self._read_labels(y, like, loss) if self.loss._is_classifier else self._read_targets(y)
         self.output_shape = y.shape[1:]
         self.y = y if self.output_shape else y[:, None]
+        # Outputs that are fitted together widen the matrices that BLAS is given.
+        self.threads = Threads(n_threads, matrix.size + n_rows, n_features * self.y.shape[1])
         self.offset = None
         if offset is not None:
             self.offset = check.as_offset(offset, y.shape).reshape(n_rows, -1)
