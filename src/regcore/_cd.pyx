@@ -59,7 +59,7 @@ cdef class Quadratic(Owner):
                     w[slot] = z
                     self.move(slot, step)
             slot, n_visited = slot + width, n_visited + 1
-            if n_visited % 64 == 0:
+            if n_visited % 64 == 0 or width > 64:
                 self.design.team.poll()
         self.end_sweep()
         self.held.spread += sqrt(moved)
