@@ -17,6 +17,6 @@ cdef class ClusterNewton(Owner):
 
     cdef double cost(self) noexcept nogil
     cdef int find_clusters(self, Quadratic quadratic) except -1 nogil
-    cdef int descend(self, Quadratic quadratic) except -1 nogil
+    cdef int descend(self, Quadratic quadratic, double spent) except -1 nogil
     cdef int step(self, Quadratic quadratic, bint is_bold) except -1 nogil
     cdef int solve_in_order(self, double* gram, bint is_bold) except -1 nogil

@@ -12,7 +12,8 @@ from regcore._memory cimport reserve
 from regcore._penalty cimport factor_of, strength_of
 
 cdef enum:
-    MOST_MERGERS = 24
+    MOST_MERGERS = 12
+    MOST_HALVINGS = 3
 
 # Relative to the Gram's diagonal: keeps dependent clusters factorable.
 cdef double LEAST_SHIFT = 1e-12
@@ -62,12 +63,14 @@ cdef class ClusterNewton(Owner):
             self.rays.end_ray(level)
         return 0
 
-    cdef int descend(self, Quadratic quadratic) except -1 nogil:
+    cdef int descend(self, Quadratic quadratic, double spent) except -1 nogil:
         """Step toward the best levels. Return whether the objective fell.
 
         Merging all the clusters that would cross is quick, and merging only the first is sure.
+        That is dear, so it waits until as much has been `spent` on other steps.
         """
-        return self.step(quadratic, True) or self.step(quadratic, False)
+        return self.step(quadratic, True) or (
+            spent > MOST_MERGERS * self.cost() and self.step(quadratic, False))
 
     cdef int step(self, Quadratic quadratic, bint is_bold) except -1 nogil:
         cdef size_t g, size = self.held.size
@@ -88,7 +91,8 @@ cdef class ClusterNewton(Owner):
         self.rays.spread(self.wanted, <double*>memset(point, 0, size * sizeof(double)))
         for g in range(size):
             point[size + g] = point[g] - self.held.w[g]
-        return quadratic.try_step(self.penalty, point, point + size, point + 2 * size, 0)
+        return quadratic.try_step(self.penalty, point, point + size, point + 2 * size,
+                                  MOST_HALVINGS * is_bold)
 
     cdef int solve_in_order(self, double* gram, bint is_bold) except -1 nogil:
         """Set `wanted`: solve, pool the neighbours that have crossed, and solve again.

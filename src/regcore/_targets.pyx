@@ -60,10 +60,10 @@ cdef class Targets(Outputs):
         if column.rows or width > self.n_outputs:
             Outputs.block_move(self, first, width, steps, v)
             return
-        for k in range(n):
-            self.image[k] = self.weights[k] * column.values[k]
+        memset(self.image, 0, n * sizeof(double))
+        simd.add_product(n, -1, column.values, self.weights, NULL, self.image)
         for k in range(width):
-            simd.axpy(n, -steps[k], self.image, self.residual + k * n)
+            simd.axpy(n, steps[k], self.image, self.residual + k * n)
             v[k] -= self.held.norm[first] * self.held.norm[first] * steps[k]
 
     cdef void end_moves(self) noexcept nogil:

@@ -102,7 +102,7 @@ cdef class WholeSubproblem(Subproblem):
             self.commit(quadratic)
             if self.clusters is not None and not goal.reduction and unpaid >= self.clusters.cost():
                 unpaid = 0
-                if self.clusters.descend(quadratic):
+                if self.clusters.descend(quadratic, n_iterations * quadratic.sweep_cost()):
                     self.restart(quadratic)
             self.newton.find_face()
             if self.newton.n_free:
