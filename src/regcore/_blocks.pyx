@@ -18,8 +18,10 @@ cdef enum:
 cdef double RAY_SHARE = 0.01
 # A round seldom cuts the gap to less than this share.
 cdef double BEST_RATE = 3e-4
-# A full step's conjugate gradients stop once their energy has fallen to this share.
+# A full step's conjugate gradients stop once their energy has fallen to this share, with a factor
+# and without.
 cdef double FORCING = 1e-5
+cdef double ROUGH_FORCING = 1e-2
 # In sweeps: the cost of a round, and of those conjugate gradients.
 cdef double ROUND_COST = 3
 cdef double FULL_COST = 12
@@ -183,7 +185,7 @@ cdef class BlockSubproblem(Subproblem):
         self.find_rays(quadratic)
         self.ray_factor.prepare(self.ray_newton.face)
         self.newton.find_face()
-        self.newton.forcing = FORCING
+        self.newton.forcing = FORCING if fine.is_direct else ROUGH_FORCING
         self.newton.descend(quadratic, self.two_levels, 0)
         self.newton.forcing = 0
         # Only these steps would gain by a factor.

@@ -86,6 +86,9 @@ cdef class Method:
         """How much the chosen kernel may work on one alpha before a factor is the better buy."""
         if self.preconditioner.is_direct:
             return INFINITY
+        if self.penalty.has_blocks:
+            # Their curvature changes so fast that every step needs a factor of its own.
+            return 3 * self.factor_cost()
         return ((1 + self.design.n_renewals) * self.factor_cost() / min(1 + self.horizon, 4)
                 + 10 * self.gram.sweep_cost() * (not self.is_wide))
 
@@ -104,7 +107,7 @@ cdef class Method:
             return False
         if self.design.known_gram or self.needs_factor() or self.factor_cost() < TRIFLE:
             return True
-        if self.width > 1 and self.held.size > 2.0 * self.design.n_rows:
+        if self.width > 1 and self.held.size > (4.0 if self.horizon else 2.0) * self.design.n_rows:
             return False
         # Random columns grow ill-conditioned as they come to number as many as the rows.
         cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
