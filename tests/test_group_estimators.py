@@ -86,7 +86,7 @@ def test_multi_task_paths_match(name, shape, store):
     X, Y, _ = tasks(shape)
     options = {"alphas": 6, "eps": 0.02, "return_n_iter": True}
     options["coef_init"] = np.ones((3, shape[1]))
-    ours = getattr(rc, name)(store(X), Y, tol=1e-12, **options)
+    ours = getattr(rc, name)(store(X), Y, tol=1e-13, **options)
     theirs = getattr(linear_model, name)(X, Y, **options, **TIGHT)
     for mine, expected in zip(ours[:3], theirs[:3], strict=True):
         assert_allclose(mine, expected, atol=1e-6, strict=True)

@@ -42,6 +42,11 @@ class SmoothRun(Run):
         return {}
 
     @Lazy
+    def _tops(self) -> dict[int, float]:
+        """Where a concave penalty's null model was found to be a solution. Others may be too."""
+        return {}
+
+    @Lazy
     def _pinned(self) -> Mask:
         """The features whose first output is held at zero, as `_shifts_freely` allows."""
         return self._shifts_freely(1.0)
@@ -88,11 +93,14 @@ class SmoothRun(Run):
 
     def alpha_max(self) -> float:
         coordinates, most = self._coordinates(), 0.0
-        for solver, model in map(self._solver, self.problem.output_groups()):
+        for outputs in self.problem.output_groups():
+            solver, model = self._solver(outputs)
             penalty = coordinates.penalty_kernel(self.problem.penalty._for_grid(), model)
             top = solver.alpha_max(penalty)
             if top and not penalty.is_convex:
                 top = _top_by_trial(solver, top, coordinates.penalty_factors() > 0)
+                if not (self.problem.bounds and np.clip(0, *self.problem.bounds).any()):
+                    self._tops[outputs.start] = top
             most = max(most, top)
         return most
 
@@ -122,7 +130,8 @@ class SmoothRun(Run):
                 top = self._reached.get(outputs.start) or solver.alpha_max(penalty)
                 stops = _with_stages(top, own)
             limit = min(most * width, model.n_features) if stops is own else model.n_features
-            found = solver.follow(stops, n_later, limit)
+            is_null = stops >= self._tops.get(outputs.start, np.inf)
+            found = solver.follow(np.where(is_null, np.inf, stops), n_later, limit)
             trace = self._solutions(*found, solver.pop_intercepts(), stops)
             if stops is not own:
                 asked = np.searchsorted(-stops, -own)
@@ -167,9 +176,10 @@ def _top_by_trial(solver: SmoothSolver, guess: float, is_penalised: Mask) -> flo
 
     def penalised(alpha: float) -> Floats:
         solver.restart(np.inf)
-        _, values, places, _ = solver.follow(np.array([alpha]), 0, len(is_penalised))
+        _, values, places, starts = solver.follow(np.array([np.inf, alpha]), 0, len(is_penalised))
         solver.pop_intercepts()
-        return np.bincount(places, values, len(is_penalised))[is_penalised].astype(float)
+        coef = np.bincount(places[starts[1] :], values[starts[1] :], len(is_penalised))
+        return coef[is_penalised].astype(float)
 
     at_rest = penalised(np.inf)
     low, high = 0.0, np.inf
