@@ -69,7 +69,7 @@ def solve(
             is the norm itself, not its square.
         loss: "squared", "logistic", "multinomial", "poisson", "gamma", "hinge", "squared_hinge",
             or an object from `regcore.losses`.
-        penalty: "l1", "l2", or an object from `regcore.penalties`.
+        penalty: "l1", "l2", "l21", "nuclear", or an object from `regcore.penalties`.
         sample_weight: A non-negative weight for each row. Whole weights equal repeated rows.
         offset: A known term of each row's linear predictor.
         penalty_factor: Multiplies each feature's penalty: 0 frees it, and inf excludes it.
