@@ -24,6 +24,7 @@ cdef class Solver(Owner):
     cdef Subproblem subproblem
     cdef Certificate certificate
     cdef int max_iter, n_iter
+    # The last alpha asked for, not counting stages; infinite after a restart.
     cdef double last_alpha
 
     cdef int begin(self) except -1

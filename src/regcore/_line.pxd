@@ -1,4 +1,5 @@
 from regcore._fitted cimport Fitted
+from regcore._history cimport History
 from regcore._memory cimport Owner, Scratch
 from regcore._model cimport Model
 from regcore._penalty cimport Penalty
@@ -18,13 +19,10 @@ cdef class LineSearch(Owner):
     # Of the last step: d'Hd, the share taken, the objective's fall, and the true curvature
     # along it over the model's.
     cdef double energy, length, gain, stiffness
-    # The solution before the present one, and the alphas of both.
-    cdef double* earlier_w
+    # The solution before the present one.
+    cdef History history
     cdef double* earlier_predictor
     cdef double* earlier_levels
-    cdef int* earlier_features
-    cdef int n_earlier
-    cdef double earlier_alpha, alpha
 
     cdef double penalty_value(self) except? -1 nogil
     cdef int mark(self) except -1 nogil

@@ -22,11 +22,9 @@ cdef double SUFFICIENT_SHARE = 1e-2
 cdef class LineSearch(Owner):
     def __init__(self, Model model, Penalty penalty):
         self.model, self.fitted, self.held, self.penalty = model, model.fitted, model.held, penalty
-        self.earlier_w = self.doubles(model.n_features)
-        self.earlier_features = <int*>self.allocate(model.n_features * sizeof(int))
+        self.history = History(model.held)
         self.earlier_predictor = self.doubles(model.n_rows)
         self.earlier_levels = self.doubles(model.n_outputs)
-        self.earlier_alpha = self.alpha = NAN
 
     cdef double penalty_value(self) except? -1 nogil:
         return self.penalty.value(self.held.size, self.held.features, self.held.w)
@@ -138,30 +136,18 @@ cdef class LineSearch(Owner):
 
     cdef int extrapolate(self, double alpha) except -1 nogil:
         """Guess the solution at a new alpha from the last two, as if it were linear in alpha."""
-        cdef int k, slot, count = self.fitted.n_outputs
+        cdef int k, count = self.fitted.n_outputs
         cdef Py_ssize_t i
-        cdef double length = (alpha - self.alpha) / (self.alpha - self.earlier_alpha)
         self.mark()
-        memcpy(self.step, self.held.w, self.held.size * sizeof(double))
-        for k in range(self.n_earlier):
-            slot = self.held.slot_of[self.earlier_features[k]]
-            if slot < 0:
-                length = NAN
-            else:
-                self.step[slot] -= self.earlier_w[k]
-        cdef bint is_known = 0 < length < INFINITY
+        cdef double length = self.history.advance(alpha, self.step)
+        # The predictors' difference is the image only of a step that lacks no feature.
+        cdef bint is_known = 0 < length < INFINITY and not self.history.is_partial
         for i in range(self.fitted.size if is_known else 0):
             self.fitted.direction[i] = self.fitted.now.predictor[i] - self.earlier_predictor[i]
         for k in range(count if is_known else 0):
             self.fitted.lift[k] = self.fitted.levels[k] - self.earlier_levels[k]
-        self.earlier_alpha, self.alpha, self.n_earlier = self.alpha, alpha, 0
         memcpy(self.earlier_predictor, self.fitted.now.predictor, self.fitted.size * sizeof(double))
         memcpy(self.earlier_levels, self.fitted.levels, count * sizeof(double))
-        for slot in range(self.held.size):
-            if self.held.w[slot]:
-                self.earlier_features[self.n_earlier] = self.held.features[slot]
-                self.earlier_w[self.n_earlier] = self.held.w[slot]
-                self.n_earlier += 1
         self.penalty.alpha = alpha
         return self.leap(length) if is_known else 0
 

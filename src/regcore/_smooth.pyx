@@ -75,6 +75,8 @@ cdef class SmoothSolver(Solver):
 
     cdef int begin(self) except -1:
         self.roster.needs_gradients, self.subproblem.is_smooth = False, self.model.is_smooth
+        # The line search extrapolates, since it sees the loss itself and not a model.
+        self.subproblem.history = None
         self.certifier.is_flat = self.fitted.kernel.has_flat_slopes and self.penalty.is_curved
         self.restart(INFINITY)
         self.null_loss = self.model.null_loss = self.certifier.loss_at_rest
@@ -125,7 +127,7 @@ cdef class SmoothSolver(Solver):
         self.damping = 1 if self.fitted.kernel.has_flat_slopes else LEAST_DAMPING
         self.trusted, self.caution, self.easing = 3e-3, 0, FIRST_EASING
         self.may_sample = not self.fitted.kernel.has_flat_slopes
-        self.line.alpha, self.wants_hessian, self.last_energy = NAN, True, INFINITY
+        self.line.history.alpha, self.wants_hessian, self.last_energy = NAN, True, INFINITY
         for _ in range(MOST_LEVEL_STEPS if trial.loss < INFINITY else 0):
             self.model.reweigh(self.damping, 1)
             self.model.expand()

@@ -1,5 +1,6 @@
 from regcore._cd cimport Quadratic
 from regcore._certificate cimport Certificate, Certifier
+from regcore._history cimport History
 from regcore._memory cimport Owner, Scratch
 from regcore._newton cimport Newton
 from regcore._preconditioner cimport Preconditioner
@@ -34,10 +35,9 @@ cdef class Subproblem(Owner):
     # The cost of this alpha's sweeps and products since a factor was last in use.
     cdef double work
     cdef int appetite, n_sweeps
-    cdef Scratch arrays, earlier
-    # The alpha of the held coefficients; and the nonzeros in `earlier`, with their alpha.
-    cdef double last_alpha, earlier_alpha
-    cdef int n_earlier
+    cdef Scratch arrays
+    # None if the caller extrapolates.
+    cdef History history
 
     cdef int extrapolate(self, Quadratic quadratic) except -1 nogil
     cdef int leap(self, Quadratic quadratic, double length) except -1 nogil

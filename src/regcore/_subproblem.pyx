@@ -1,8 +1,7 @@
 """Penalised least squares on the working set: sweeps find the face, and Newton steps solve it."""
 
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport NAN, log
-from libc.string cimport memcpy
+from libc.math cimport log
 
 from regcore._memory cimport reserve
 from regcore._penalty cimport Term, term_of
@@ -19,31 +18,16 @@ cdef class Subproblem(Owner):
     def __init__(self, Certifier certifier):
         self.certifier, self.penalty = certifier, certifier.penalty
         self.newton = Newton(certifier.design.held, self.penalty, certifier.design.rounding)
-        self.appetite, self.last_alpha, self.earlier_alpha = MOST_APPETITE, NAN, NAN
+        self.history, self.appetite = History(certifier.design.held), MOST_APPETITE
 
     cdef int extrapolate(self, Quadratic quadratic) except -1 nogil:
         """At a new alpha, move to where the last two solutions point, if that descends."""
-        cdef int k, slot, size = quadratic.held.size
-        cdef const double* w = quadratic.held.w
-        cdef const int* features = quadratic.held.features
-        cdef double alpha = self.penalty.alpha
-        cdef double length = (alpha - self.last_alpha) / (self.last_alpha - self.earlier_alpha)
-        if alpha == self.last_alpha or quadratic.design.n_renewals:
+        if self.history is None or self.penalty.alpha == self.history.alpha:
             return 0
-        cdef double* step = reserve(self, &self.arrays, 3 * <size_t>size) + size
-        memcpy(step, w, size * sizeof(double))
-        for k in range(self.n_earlier):
-            slot = quadratic.held.slot_of[<int>self.earlier.data[2 * k]]
-            if slot >= 0:
-                step[slot] -= self.earlier.data[2 * k + 1]
-        self.earlier_alpha, self.last_alpha, self.n_earlier = self.last_alpha, alpha, 0
-        reserve(self, &self.earlier, 2 * <size_t>size)
-        for slot in range(size):
-            if w[slot]:
-                self.earlier.data[2 * self.n_earlier] = features[slot]
-                self.earlier.data[2 * self.n_earlier + 1] = w[slot]
-                self.n_earlier += 1
-        return self.leap(quadratic, length) if 0 < length < 2 and self.n_earlier else 0
+        cdef size_t size = quadratic.held.size
+        cdef double* step = reserve(self, &self.arrays, 3 * size) + size
+        cdef double length = self.history.advance(self.penalty.alpha, step)
+        return self.leap(quadratic, length) if 0 < length < 2 and self.history.size else 0
 
     cdef int leap(self, Quadratic quadratic, double length) except -1 nogil:
         """Move by a multiple of the second of `arrays`, if that descends.
