@@ -6,6 +6,7 @@ from libc.math cimport INFINITY, log, sqrt
 from libc.string cimport memcpy
 
 from regcore._certificate cimport Certificate, Certifier
+from regcore._headway cimport Headway, note_step
 from regcore._memory cimport reserve
 from regcore._penalty cimport Term, term_of
 from regcore._prox cimport clip
@@ -66,12 +67,12 @@ cdef class BlockSubproblem(Subproblem):
             self.extrapolate(quadratic)
             self.rate **= 1.1
         self.certifier.certify(1, state)
-        cdef double enough = goal.reduction * state.gap, best_gap = state.gap, gap = INFINITY
-        cdef double best_objective = state.objective, target
-        cdef int _, n_idle = 0
+        cdef Headway headway = Headway(state.gap, state.objective, 0)
+        cdef double enough = goal.reduction * state.gap, gap = INFINITY, target
+        cdef int _
         cdef size_t size = quadratic.held.size
         self.alpha_is_new, self.n_sweeps = False, 0
-        while n_idle < MOST_IDLE_STEPS and self.work < goal.budget and self.n_sweeps < (
+        while headway.n_idle < MOST_IDLE_STEPS and self.work < goal.budget and self.n_sweeps < (
             goal.most_sweeps if goal.reduction else MOST_NEWTON_STEPS
         ):
             target = max(enough, 0 if goal.polish else 0.9 * state.target)
@@ -86,9 +87,9 @@ cdef class BlockSubproblem(Subproblem):
             # Where the rays are dear, as much again is spent on sweeps.
             for _ in range(<int>clip(self.ray_cost / quadratic.sweep_cost(), 1, MOST_SWEEPS)):
                 quadratic.sweep(self.penalty, False, 0)
-            is_full = n_idle > 1 or goal.polish or self.is_slow(quadratic, preconditioner,
-                                                                target / gap)
-            self.ray_factor.is_wanted_exact = n_idle > 1
+            is_full = headway.n_idle > 1 or goal.polish or self.is_slow(
+                quadratic, preconditioner, target / gap)
+            self.ray_factor.is_wanted_exact = headway.n_idle > 1
             if is_full:
                 self.step_everywhere(quadratic, preconditioner)
             self.step_along_rays(quadratic, max(target / 2, gap * RAY_SHARE ** (1 + is_full)))
@@ -102,13 +103,7 @@ cdef class BlockSubproblem(Subproblem):
             self.certifier.certify(1, state)
             if not is_full and self.n_sweeps > 2 and state.gap > target:
                 self.rate = min(sqrt(self.rate * clip(state.gap / gap, 1e-3, 1)), 0.99)
-            n_idle += 1
-            if state.gap < 0.8 * best_gap or (
-                state.objective < (1 - 16 * DBL_EPSILON) * best_objective and is_full
-            ):
-                n_idle = 0
-            best_gap = min(best_gap, state.gap)
-            best_objective = min(best_objective, state.objective)
+            note_step(&headway, state, 0.8, is_full)
         self.is_certified, self.newton.reached_minimum = True, False
         if preconditioner.is_direct:
             self.work = 0

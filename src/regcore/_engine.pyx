@@ -8,6 +8,7 @@ import numpy as np
 from regcore._blocks cimport BlockSubproblem
 from regcore._cd cimport GramQuadratic
 from regcore._group_screen cimport BlockScreen, SortedScreen
+from regcore._headway cimport Headway, note_round
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Record
 from regcore._method cimport PROVISIONAL_SWEEPS
 from regcore._penalty cimport Piece, Term, term_of
@@ -188,8 +189,8 @@ cdef class Solver(Owner):
 
     cdef int run(self, double alpha) except -1 nogil:
         cdef Certificate* state = &self.certificate
-        cdef double most_theta, gap, best_gap = INFINITY, best_objective = INFINITY
-        cdef int n_idle = 0
+        cdef Headway headway = Headway(INFINITY, INFINITY, 0)
+        cdef double most_theta, gap
         cdef bint is_anchored = False
         self.n_iter, self.subproblem.work = 0, 0
         cdef bint is_rough = self.approach(alpha)
@@ -206,17 +207,14 @@ cdef class Solver(Owner):
                 return CONVERGED
             if self.n_iter == self.max_iter:
                 return CONVERGED if gap <= state.target else OUT_OF_ITERATIONS
-            n_idle += 1
-            if gap < 0.9 * best_gap or state.objective < best_objective - state.rounding:
-                n_idle = 0
-            best_gap, best_objective = min(best_gap, gap), min(best_objective, state.objective)
+            note_round(&headway, state, True)
             if self.screen.n_doubtful:
-                is_rough, is_anchored = self.admit_violators(n_idle), False
+                is_rough, is_anchored = self.admit_violators(headway.n_idle), False
             elif is_rough:
                 is_rough = False
-            elif n_idle < MOST_IDLE_ROUNDS or not is_anchored:
+            elif headway.n_idle < MOST_IDLE_ROUNDS or not is_anchored:
                 if is_anchored and state.gap > state.target and not self.method.needs_rows:
-                    self.method.needs_rows, n_idle = True, 0
+                    self.method.needs_rows, headway.n_idle = True, 0
                 self.held.loss = self.evaluate()
                 self.anchor()
                 is_anchored = True

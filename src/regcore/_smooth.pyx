@@ -10,6 +10,7 @@ import numpy as np
 from regcore._certificate cimport Certificate
 from regcore._engine cimport MOST_IDLE_ROUNDS, Solver
 from regcore._fitted cimport Fitted, Trial
+from regcore._headway cimport Headway, note_round
 from regcore._jumps cimport Jumps
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, UNBOUNDED, Ledger
 from regcore._line cimport LineSearch
@@ -330,8 +331,8 @@ cdef class SmoothSolver(Solver):
 
     cdef int run(self, double alpha) except -1 nogil:
         cdef Certificate* state = &self.certificate
-        cdef double gap, most_theta, best_gap = INFINITY, best_objective = INFINITY
-        cdef int n_idle = 0
+        cdef Headway headway = Headway(INFINITY, INFINITY, 0)
+        cdef double gap, most_theta
         cdef bint is_settled, polish
         self.n_iter, self.n_runaways, self.has_run_free = 0, 0, False
         self.subproblem.work, self.method.needs_rows, self.penalty.step_share = 0, False, 1
@@ -349,15 +350,14 @@ cdef class SmoothSolver(Solver):
                 state.gap = state.objective
                 return UNBOUNDED
             gap = state.gap + state.rounding
-            n_idle += self.is_fresh and not (self.line.length == 1 and self.damping > LEAST_DAMPING)
-            if gap < 0.9 * best_gap or state.objective < best_objective - state.rounding:
-                n_idle = 0
-            best_gap, best_objective = min(best_gap, gap), min(best_objective, state.objective)
+            note_round(&headway, state, self.is_fresh and not (
+                self.line.length == 1 and self.damping > LEAST_DAMPING))
             is_settled = gap <= state.target and not self.n_runaways and not (
-                polish and self.line.energy > 64 * DBL_EPSILON * state.objective and n_idle < 2)
-            if n_idle >= MOST_IDLE_ROUNDS and not is_settled and self.method.can_use_rows():
-                self.method.needs_rows, n_idle = True, 0
-            is_settled |= n_idle >= MOST_IDLE_ROUNDS or self.n_iter >= self.max_iter
+                polish and self.line.energy > 64 * DBL_EPSILON * state.objective
+                and headway.n_idle < 2)
+            if headway.n_idle >= MOST_IDLE_ROUNDS and not is_settled and self.method.can_use_rows():
+                self.method.needs_rows, headway.n_idle = True, 0
+            is_settled |= headway.n_idle >= MOST_IDLE_ROUNDS or self.n_iter >= self.max_iter
             if is_settled or is_rough or self.is_time_to_scan():
                 most_theta = self.scan(alpha, 0)
                 # The dual is concave, and not negative at zero.
@@ -368,7 +368,8 @@ cdef class SmoothSolver(Solver):
                         not self.jumps.take(1e-3 * state.target + state.rounding)
                     ):
                         return CONVERGED
-                    self.is_news, self.wants_hessian, best_gap, n_idle = True, True, INFINITY, 0
+                    self.is_news = self.wants_hessian = True
+                    headway.best_gap, headway.n_idle = INFINITY, 0
                     continue
                 if self.n_iter >= self.max_iter:
                     return CONVERGED if gap <= state.target else OUT_OF_ITERATIONS
@@ -376,8 +377,9 @@ cdef class SmoothSolver(Solver):
                     return STALLED
                 is_rough = False
                 if self.screen.n_doubtful:
-                    is_rough, self.is_news = self.admit_violators(n_idle), True
-                    best_gap, n_idle = INFINITY, min(n_idle, MOST_IDLE_ROUNDS // 2)
+                    is_rough, self.is_news = self.admit_violators(headway.n_idle), True
+                    headway.best_gap = INFINITY
+                    headway.n_idle = min(headway.n_idle, MOST_IDLE_ROUNDS // 2)
                     continue
             if self.line.energy > 10 * state.target and not self.n_runaways:
                 self.stretch()

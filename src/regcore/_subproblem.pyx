@@ -1,8 +1,9 @@
 """Penalised least squares on the working set: sweeps find the face, and Newton steps solve it."""
 
-from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.float cimport DBL_MAX
 from libc.math cimport log
 
+from regcore._headway cimport Headway, note_step
 from regcore._memory cimport reserve
 from regcore._penalty cimport Term, term_of
 from regcore._prox cimport clip
@@ -88,12 +89,13 @@ cdef class Subproblem(Owner):
             state.gap, state.objective, state.stationary = DBL_MAX, DBL_MAX, False
         else:
             self.certifier.certify(1, state)
-        cdef double enough = goal.reduction * state.gap, best_gap = state.gap, gap = state.gap
-        cdef double best_objective = state.objective, target, sweep_cost, worthwhile
-        cdef double moved = 0, last_moved, rate = 1
-        cdef int n_unchecked = 0, n_steps = 0, n_idle = 0
+        cdef Headway headway = Headway(state.gap, state.objective, 0)
+        cdef double enough = goal.reduction * state.gap, gap = state.gap
+        cdef double moved = 0, last_moved, rate = 1, target, sweep_cost, worthwhile
+        cdef int n_unchecked = 0, n_steps = 0
         self.alpha_is_new, self.n_sweeps = False, 0
-        while n_idle < MOST_IDLE_STEPS and n_steps < MOST_NEWTON_STEPS and self.work < goal.budget:
+        while (headway.n_idle < MOST_IDLE_STEPS and n_steps < MOST_NEWTON_STEPS
+               and self.work < goal.budget):
             target = max(enough, 0 if goal.polish else 0.9 * state.target)
             # A new alpha gets a step even if the last solution is close enough.
             if not n_unchecked and (state.stationary or state.gap < target and not is_new):
@@ -103,7 +105,7 @@ cdef class Subproblem(Owner):
             sweep_cost = quadratic.sweep_cost()
             if not (predict or self.is_smooth):
                 last_moved = moved
-                is_choosy = on_minimum and not n_idle and preconditioner.has_rank
+                is_choosy = on_minimum and not headway.n_idle and preconditioner.has_rank
                 # Under a concave penalty, a coordinate may gain by leaping from its face's minimum.
                 moved = quadratic.sweep(self.penalty, on_minimum and self.penalty.is_convex,
                                         self.entry_threshold() if is_choosy else 0)
@@ -141,13 +143,8 @@ cdef class Subproblem(Owner):
                 self.certifier.certify(1, state)
                 gap, n_unchecked = state.gap, 0
             if take_step:
-                n_idle += 1
-                if gap < 0.5 * best_gap or (
-                    state.objective < (1 - 16 * DBL_EPSILON) * best_objective
-                    and (self.newton.n_singular_faces or not self.newton.crawled)
-                ):
-                    n_idle = 0
-                best_gap, best_objective = min(best_gap, gap), min(best_objective, state.objective)
+                note_step(&headway, state, 0.5,
+                          self.newton.n_singular_faces or not self.newton.crawled)
         self.is_certified = not n_unchecked and state.gap < DBL_MAX
         if preconditioner.is_direct:
             self.work = 0

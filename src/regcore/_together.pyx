@@ -1,11 +1,11 @@
 """Least squares with a penalty that moves all the held features together."""
 
 cimport cython
-from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from regcore._certificate cimport Certificate, Certifier
+from regcore._headway cimport Headway, note_step
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
 from regcore._preconditioner cimport Preconditioner
@@ -81,12 +81,13 @@ cdef class WholeSubproblem(Subproblem):
         if is_new:
             self.extrapolate(quadratic)
         self.certifier.certify(1, state)
-        cdef double enough = goal.reduction * state.gap, best_gap = state.gap, unpaid = 0
-        cdef double best_objective = state.objective, spare = POLISH_BUDGET * goal.polish, work
-        cdef int _, n_idle = 0, n_iterations = 0, n_products
+        cdef Headway headway = Headway(state.gap, state.objective, 0)
+        cdef double enough = goal.reduction * state.gap, unpaid = 0, work
+        cdef double spare = POLISH_BUDGET * goal.polish
+        cdef int _, n_iterations = 0, n_products
         self.alpha_is_new, self.n_sweeps = False, 0
         self.restart(quadratic)
-        while self.accelerator.size and n_idle < MOST_IDLE_BATCHES and n_iterations < (
+        while self.accelerator.size and headway.n_idle < MOST_IDLE_BATCHES and n_iterations < (
             goal.most_sweeps * SHORTEST_BATCH if goal.reduction else MOST_ITERATIONS
         ):
             if state.gap < max(enough, 0.9 * state.target) and not is_new:
@@ -110,13 +111,7 @@ cdef class WholeSubproblem(Subproblem):
             self.certifier.certify(1, state)
             if not self.penalty.is_convex and self.jump(quadratic):
                 self.certifier.certify(1, state)
-            n_idle += 1
-            if state.gap < 0.9 * best_gap or (
-                state.objective < (1 - 16 * DBL_EPSILON) * best_objective
-            ):
-                n_idle = 0
-            best_gap = min(best_gap, state.gap)
-            best_objective = min(best_objective, state.objective)
+            note_step(&headway, state, 0.9, True)
         self.is_certified, self.newton.reached_minimum = True, False
         return 0
 
