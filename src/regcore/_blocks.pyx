@@ -5,6 +5,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, log, sqrt
 from libc.string cimport memcpy
 
+from regcore._block_newton cimport BlockNewton
 from regcore._certificate cimport Certificate, Certifier
 from regcore._headway cimport Headway, note_step
 from regcore._memory cimport reserve
@@ -44,6 +45,7 @@ cdef class RayPenalty(Penalty):
 cdef class BlockSubproblem(Subproblem):
     def __init__(self, Certifier certifier):
         Subproblem.__init__(self, certifier)
+        self.newton = BlockNewton(certifier.design.held, self.penalty, certifier.design.rounding)
         self.rays, self.ray_penalty = RayQuadratic(certifier.design), RayPenalty(
             self.penalty.n_features)
         self.ray_newton = Newton(self.rays.held, self.ray_penalty, certifier.design.rounding)
@@ -158,7 +160,7 @@ cdef class BlockSubproblem(Subproblem):
             return 0
         self.ray_newton.descend(self.rays, self.ray_factor, target)
         self.ray_cost = self.rays.first_cost + self.ray_newton.n_products * self.rays.sweep_cost()
-        if not self.ray_newton.has_moved:
+        if not self.ray_newton.took_whole_step:
             return 0
         cdef int ray, entry, slot
         cdef double* point = reserve(self, &self.arrays, quadratic.held.size)

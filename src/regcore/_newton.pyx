@@ -7,12 +7,12 @@ from libc.string cimport memcpy, memset
 from regcore._design cimport COLUMN_SLACK
 from regcore._isa cimport simd
 from regcore._memory cimport padded, reserve
-from regcore._penalty cimport Bend, Piece
+from regcore._penalty cimport Piece
 from regcore._prox cimport clip
 from regcore._select cimport kth_smallest
 
 cdef enum:
-    N_ARRAYS = 19
+    N_ARRAYS = 18
     BOLDEST = 1 << 24
     MOST_DIRECT_ITERATIONS = 50
     MOST_ITERATIONS = 300
@@ -22,7 +22,6 @@ cdef enum:
     MOST_HALVINGS = 12
 
 
-@cython.final
 cdef class Newton(Owner):
     """Minimises the objective over a face: each free coordinate keeps to its quadratic piece.
 
@@ -32,9 +31,8 @@ cdef class Newton(Owner):
     once nearly always does, and is far quicker. So `boldness`, the most that stop together, is
     cut when a step fails to descend and grows when one succeeds.
 
-    A block stops as one, at zero, where its length would turn negative. If the pieces are not
-    quadratics, a step is checked against the penalty itself. With `forcing`, a solve ends once its
-    energy has fallen by that factor.
+    If the pieces are not quadratics, a step is checked against the penalty itself. With `forcing`,
+    a solve ends once its energy has fallen by that factor.
     """
 
     def __init__(self, WorkingSet held, Penalty penalty, double rounding):
@@ -46,7 +44,6 @@ cdef class Newton(Owner):
         cdef size_t ld = padded(self.held.size)
         cdef double* a = reserve(self, &self.arrays, N_ARRAYS * ld)
         self.face, self.concavity = Face(a, a + ld, a + 16 * ld), a + 17 * ld
-        self.block_reach = a + 18 * ld
         self.slope, self.lower, self.upper = a + 2 * ld, a + 3 * ld, a + 4 * ld
         self.point, self.step, self.descent = a + 5 * ld, a + 6 * ld, a + 7 * ld
         self.direction, self.residual, self.search = a + 8 * ld, a + 9 * ld, a + 10 * ld
@@ -66,52 +63,17 @@ cdef class Newton(Owner):
             self.concavity[slot] = min(piece.curvature, 0)
             self.slope[slot], self.lower[slot], self.upper[slot] = (
                 piece.slope, piece.lower, piece.upper)
-        if self.penalty.has_blocks:
-            self.bend_blocks()
+        self.bend_face()
         for slot in range(self.held.size):
             self.penalty_size += fabs(self.slope[slot] * self.held.w[slot])
         return 0
 
-    cdef void bend_blocks(self) noexcept nogil:
-        cdef int slot, first = 0, width
-        cdef Face face = self.face
-        memset(face.axis, 0, self.held.size * sizeof(double))
-        while first < self.held.size:
-            width = self.penalty.width(self.held.features[first])
-            if width > 1:
-                self.penalty.bend(
-                    width, self.held.features + first, self.held.w + first,
-                    Bend(self.slope + first, face.curvature + first, face.axis + first))
-            for slot in range(first, first + width):
-                self.block_reach[slot] = INFINITY
-                if not face.free[slot]:
-                    self.slope[slot] = face.curvature[slot] = face.axis[slot] = 0
-            first += width
+    cdef int bend_face(self) except -1 nogil:
+        """Complete the face with the derivatives that `piece` cannot know."""
+        return 0
 
     cdef void add_bends(self, const double* x, double* out) noexcept nogil:
-        """The part of the penalty's Hessian times x that is off its diagonal."""
-        cdef int slot, first = 0, width
-        cdef double part
-        while first < self.held.size:
-            width = self.penalty.width(self.held.features[first])
-            part = short_dot(width, self.face.axis + first, x + first)
-            for slot in range(first, first + width):
-                out[slot] -= self.face.free[slot] * part * self.face.axis[slot]
-            first += width
-
-    cdef void find_block_reaches(self) noexcept nogil:
-        cdef int slot, first = 0, width
-        cdef double fall
-        cdef const double* axis = self.face.axis
-        while first < self.held.size:
-            width = self.penalty.width(self.held.features[first])
-            fall = -short_dot(width, axis + first, self.direction + first)
-            fall = max(short_dot(width, axis + first, self.point + first), 0) / fall if (
-                fall > 0) else INFINITY
-            for slot in range(first, first + width):
-                self.block_reach[slot] = fall if self.lower[slot] <= 0 <= self.upper[slot] else (
-                    INFINITY)
-            first += width
+        """Add the part of the penalty's Hessian times x that is off its diagonal."""
 
     cdef double plain_gap(self) noexcept nogil:
         """The share of the face's curved coordinates in the gap of the unscaled residual."""
@@ -151,8 +113,8 @@ cdef class Newton(Owner):
         self.reached_minimum = not n_stopped
         # Damping has outweighed the true curvature, in a direction that matters.
         self.crawled = n_refinements == MOST_REFINEMENTS and not self.is_solved(target)
-        self.has_moved = self.commit(quadratic)
-        if self.has_moved:
+        self.took_whole_step = self.commit(quadratic)
+        if self.took_whole_step:
             self.boldness = min(2 * self.boldness, BOLDEST)
         else:
             self.boldness, self.reached_minimum = max(1, most_stopped // 4), False
@@ -197,8 +159,7 @@ cdef class Newton(Owner):
                 for slot in range(size):
                     self.image[slot] = self.face.free[slot] * (
                         self.image[slot] + self.excess[slot] * self.search[slot])
-            if self.penalty.has_blocks:
-                self.add_bends(self.search, self.image)
+            self.add_bends(self.search, self.image)
             curvature = simd.dot(size, self.search, self.image)
             if curvature <= 0 and not self.penalty.is_convex:
                 # There is no minimum along this line. Without the concavity, it is at 1.
@@ -256,24 +217,22 @@ cdef class Newton(Owner):
             return 4 * sqrt(squares) * sqrt(max(self.held.loss, 0) + self.penalty_size) <= target
         return unscaled <= target or 4 * shrinkage * self.penalty_size < target
 
+    @cython.final
     cdef inline double reach(self, int slot) noexcept nogil:
         """The fraction of the direction that takes a coordinate to the end of its piece."""
         cdef double d = self.direction[slot]
         cdef double own = (
             (self.upper[slot] if d > 0 else self.lower[slot]) - self.point[slot]) / d if d else (
             INFINITY)
-        return min(own, self.block_reach[slot]) if self.penalty.has_blocks and d else own
+        return min(own, self.block_reach[slot]) if self.block_reach and d else own
 
     cdef int list_obstacles(self, double* reaches) noexcept nogil:
         cdef int slot, count = 0
         cdef double end
-        cdef bint has_blocks = self.penalty.has_blocks
-        if has_blocks:
-            self.find_block_reaches()
         for slot in range(self.held.size):
             end = self.point[slot] + self.direction[slot]
             if (end < self.lower[slot] or end > self.upper[slot] or (
-                has_blocks and self.block_reach[slot] < 1
+                self.block_reach and self.block_reach[slot] < 1
             )) and self.reach(slot) < 1:
                 reaches[count] = self.reach(slot)
                 count += 1
@@ -292,7 +251,7 @@ cdef class Newton(Owner):
             self.descent[slot] += fraction * (self.residual[slot] - self.descent[slot])
             if n_obstacles and self.reach(slot) <= fraction:
                 end = self.upper[slot] if self.direction[slot] > 0 else self.lower[slot]
-                if self.penalty.has_blocks and self.block_reach[slot] <= fraction:
+                if self.block_reach and self.block_reach[slot] <= fraction:
                     end = 0
                 overshoot[slot] = move - (end - self.point[slot])
                 self.point[slot], self.step[slot] = end, end - self.held.w[slot]
@@ -302,7 +261,7 @@ cdef class Newton(Owner):
                 self.step[slot] += move
                 self.point[slot] = clip(self.held.w[slot] + self.step[slot],
                                         self.lower[slot], self.upper[slot])
-        if n_stopped and (most_stops > 1 or self.penalty.has_blocks):
+        if n_stopped and (most_stops > 1 or self.block_reach):
             quadratic.product(overshoot, self.image)
             self.n_products += 1
             for slot in range(size):
@@ -325,11 +284,3 @@ cdef class Newton(Owner):
             return False
         quadratic.take(self.point, self.step, self.image)
         return True
-
-
-cdef inline double short_dot(int n, const double* x, const double* y) noexcept nogil:
-    cdef int k
-    cdef double total = 0
-    for k in range(n):
-        total += x[k] * y[k]
-    return total

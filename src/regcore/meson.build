@@ -35,14 +35,14 @@ py.extension_module(
 )
 
 foreach name : [
-  '_accelerated', '_bilinear', '_blocks', '_bytes', '_cd', '_certificate', '_clusters', '_coupled',
-  '_curvature', '_custom', '_dense', '_dense_rows', '_design', '_elementwise', '_engine', '_factor',
-  '_fitted', '_group_screen', '_groups', '_history', '_images', '_jumps', '_kronecker', '_lapack',
-  '_ledger', '_line', '_local', '_loss', '_mapping', '_margins', '_memory', '_method', '_model',
-  '_newton', '_outputs', '_panels', '_penalty', '_preconditioner', '_products', '_prox', '_qr',
-  '_ray_factor', '_rays', '_roster', '_row_lists', '_sampled', '_scatter', '_screen', '_separable',
-  '_smooth', '_sparse', '_subproblem', '_table', '_targets', '_team', '_tiled', '_together',
-  '_whole', '_working_set',
+  '_accelerated', '_bilinear', '_block_newton', '_blocks', '_bytes', '_cd', '_certificate',
+  '_clusters', '_coupled', '_curvature', '_custom', '_dense', '_dense_rows', '_design',
+  '_elementwise', '_engine', '_factor', '_fitted', '_group_screen', '_groups', '_history',
+  '_images', '_jumps', '_kronecker', '_lapack', '_ledger', '_line', '_local', '_loss', '_mapping',
+  '_margins', '_memory', '_method', '_model', '_newton', '_outputs', '_panels', '_penalty',
+  '_preconditioner', '_products', '_prox', '_qr', '_ray_factor', '_rays', '_roster', '_row_lists',
+  '_sampled', '_scatter', '_screen', '_separable', '_smooth', '_sparse', '_subproblem', '_table',
+  '_targets', '_team', '_tiled', '_together', '_whole', '_working_set',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
 endforeach
