@@ -28,7 +28,6 @@ cdef class GramFactor(Preconditioner):
     cdef bint is_dependent(self, int position) noexcept nogil
     cdef double update_cost(self, Face face, bint* rebuild) noexcept nogil
     cdef void line_up(self) noexcept nogil
-    cdef void truncate(self) noexcept nogil
     cdef int remove_leavers(self) except -1 nogil
     cdef int make_room(self, int size) except -1 nogil
     cdef int append(self, int count) except -1 nogil

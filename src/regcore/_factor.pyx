@@ -89,7 +89,7 @@ cdef class GramFactor(Preconditioner):
         self.face = face
         self.update_cost(face, &rebuild)
         if rebuild:
-            self.truncate()
+            self.forget()
         self.remove_leavers()
         size = 0
         for slot in range(self.held.size):
@@ -103,7 +103,7 @@ cdef class GramFactor(Preconditioner):
                     with gil:
                         raise FloatingPointError("the Gram matrix is not finite")
                 self.floor *= 30
-                self.truncate()
+                self.forget()
                 return self.prepare(face)
         self.is_singular = False
         for position in range(size):
@@ -139,7 +139,7 @@ cdef class GramFactor(Preconditioner):
             self.features[self.size + k] = self.held.features[arrivals[k].slot]
             self.shift[self.size + k] = self.wanted_shift(arrivals[k].slot, self.face)
 
-    cdef void truncate(self) noexcept nogil:
+    cdef void forget(self) noexcept nogil:
         cdef int position
         for position in range(self.size):
             self.position_of[self.features[position]] = -1

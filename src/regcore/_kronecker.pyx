@@ -145,6 +145,9 @@ cdef class SharedFactor(Preconditioner):
                 position += 1
         return position == self.size
 
+    cdef void forget(self) noexcept nogil:
+        self.size = 0
+
     cdef double cost(self, Face face, double sweep_cost) noexcept nogil:
         return 2 * sweep_cost + (0 if self.fits(face) else cholesky_cost(self.source.size))
 

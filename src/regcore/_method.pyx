@@ -157,14 +157,14 @@ cdef class Method:
     cdef void keep(self, int count, const int* slots) noexcept nogil:
         self.gram.keep(count, slots)
         if self.row_factor is not None:
-            self.row_factor.keep()
+            self.row_factor.forget()
 
     cdef void forget(self) noexcept nogil:
         """Take note that the design has new row weights."""
         self.gram.size = 0
-        (<GramFactor>self.gram_factor).truncate()
+        self.gram_factor.forget()
         if self.row_factor is not None:
-            self.row_factor.keep()
+            self.row_factor.forget()
         if self.qr_factor is not None:
             with gil:
                 self.qr_factor = None

@@ -23,6 +23,7 @@ cdef class Preconditioner(Owner):
     cdef bint excess_curvature(self, double* out) noexcept nogil
     cdef void charge(self, int n_iterations) noexcept nogil
     cdef int count_dependent(self) noexcept nogil
+    cdef void forget(self) noexcept nogil
 
 
 cdef class RowFactor(Preconditioner):
@@ -37,4 +38,3 @@ cdef class RowFactor(Preconditioner):
     cdef inline double stiffness(self, Face face, int slot) noexcept nogil
     cdef double fitting_unit(self, Face face) noexcept nogil
     cdef void empty(self) noexcept nogil
-    cdef void keep(self) noexcept nogil

@@ -51,6 +51,9 @@ cdef class Preconditioner(Owner):
         """How many nonzero coefficients are known to have columns that depend on the others."""
         return 0
 
+    cdef void forget(self) noexcept nogil:
+        """Drop any factor, so that the next is built afresh."""
+
 
 # Woodbury's identity cancels badly when the diagonal is far below the Gram's eigenvalues.
 cdef double LEAST_CURVATURE = 1e-9
@@ -94,8 +97,7 @@ cdef class RowFactor(Preconditioner):
         memset(self.row_gram, 0, <size_t>self.ld * self.design.n_rows * sizeof(double))
         memset(self.compliance, 0, self.design.n_features * sizeof(double))
 
-    cdef void keep(self) noexcept nogil:
-        """Take note that the slots have been renumbered."""
+    cdef void forget(self) noexcept nogil:
         if self.factor:
             self.empty()
 

@@ -52,7 +52,7 @@ cdef class QRFactor(GramFactor):
         cdef double least_pivot = COLUMN_SLACK * self.source.design.rounding
         cdef int rank = np.count_nonzero(np.abs(np.diag(upper)) > least_pivot)
         cdef const double[:, :] factor = upper * lengths[order]
-        self.truncate()
+        self.forget()
         self.make_room(len(slots))
         self.size = self.built_size = len(slots)
         self.is_singular = rank < self.size
