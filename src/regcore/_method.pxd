@@ -23,6 +23,8 @@ cdef class Method:
     cdef Quadratic quadratic
     cdef Preconditioner preconditioner
     cdef bint is_wide, needs_rows, is_provisional
+    # Whether the design is a loss's model, whose Gram does not last.
+    cdef bint is_model
     cdef int horizon, hard_size
     # How many slots share a row of the Gram.
     cdef int width
@@ -30,6 +32,7 @@ cdef class Method:
     cdef bint wants_all_features(self, int size) noexcept nogil
     cdef bint needs_factor(self) noexcept nogil
     cdef bint outgrows_gram(self) noexcept nogil
+    cdef double growth_cost(self) noexcept nogil
     cdef double factor_cost(self) noexcept nogil
     cdef double patience(self) noexcept nogil
     cdef bint polish_is_cheap(self) noexcept nogil

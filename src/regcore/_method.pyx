@@ -12,6 +12,12 @@ from regcore._penalty cimport Piece
 
 cdef enum:
     QR_LIMIT = 2048
+    # The most alphas to come that are counted on to repay a Gram, and a factor.
+    GRAM_HORIZON = 100
+    FACTOR_HORIZON = 3
+    # The Gram of this many features is never too wide: for one output, and if outputs share it.
+    SMALL_GRAM = 100
+    SMALL_SHARED_GRAM = 256
 
 cdef enum:
     DIAGONAL
@@ -21,6 +27,30 @@ cdef enum:
 
 # Work too small to economise on, in nanoseconds.
 cdef double TRIFLE = 30e3
+# The sweeps that a problem is expected to take, and that each alpha to come adds.
+cdef double SWEEPS_AT_FIRST = 40
+cdef double SWEEPS_PER_ALPHA = 6
+# A Gram of all features is worth this many more of them than twice those needed: if they outnumber
+# the rows, if they do not, and for each alpha to come.
+cdef double SPARE_IF_WIDE = 32
+cdef double SPARE_IF_TALL = 96
+cdef double SPARE_PER_ALPHA = 5
+# An n x n factor is for more held features, and more free ones, than these for each row.
+cdef double WIDE_HELD = 2.5
+cdef double WIDE_FREE = 1.5
+# Columns beat a Gram that outputs share past this many features for each row: for one fit, on a
+# path, and even where sweeps are slow.
+cdef double SHARED_ALONE = 2
+cdef double SHARED_ON_A_PATH = 4
+cdef double SHARED_AT_MOST = 8
+cdef double MOST_CROWDING = 0.9
+# Blocks' curvature changes so fast that each step needs a factor of its own: the factors that
+# they take to solve and to polish, and the products of a polish.
+cdef double BLOCK_FACTORS = 3
+cdef double BLOCK_POLISH_FACTORS = 4
+cdef double BLOCK_POLISH_PRODUCTS = 20
+# A fit's last alpha is worth this many times the usual polish of its blocks.
+cdef double LAST_POLISH = 30
 
 
 @cython.final
@@ -36,6 +66,7 @@ cdef class Method:
 
     def __init__(self, Design design, Penalty penalty):
         self.design, self.penalty, self.held = design, penalty, design.held
+        self.is_model = design.n_renewals > 0
         self.width = design.n_outputs if design.shares_gram else 1
         self.quadratic = self.gram = (SharedGram if design.shares_gram else GramQuadratic)(design)
         self.preconditioner = self.gram_factor = (
@@ -48,10 +79,10 @@ cdef class Method:
         if self.design.known_gram:
             return not self.design.scans_by_gram
         if p > n:
-            return p <= min(GRAM_LIMIT, 2.0 * size + 32, 2.0 * n + 32)
+            return p <= min(GRAM_LIMIT, 2.0 * min(size, n) + SPARE_IF_WIDE)
         # A model reads its held columns at every alpha, Gram or no Gram.
-        cdef int horizon = 0 if self.design.n_renewals else min(self.horizon, 100)
-        return p <= min(GRAM_LIMIT, 2.0 * size + 96 + 5.0 * horizon)
+        cdef int horizon = 0 if self.is_model else min(self.horizon, GRAM_HORIZON)
+        return p <= min(GRAM_LIMIT, 2.0 * size + SPARE_IF_TALL + SPARE_PER_ALPHA * horizon)
 
     cdef bint needs_factor(self) noexcept nogil:
         """Whether sweeps have proved slow on a working set of about this size."""
@@ -64,20 +95,22 @@ cdef class Method:
         if self.held.size // self.width > GRAM_LIMIT:
             return True
         if self.width > 1:
-            return self.held.size > max(8.0 * self.design.n_rows, 256.0 * self.width)
-        if self.penalty.is_whole:
-            return False
-        if self.held.size <= 2.5 * self.design.n_rows + 100:
+            return self.held.size > max(SHARED_AT_MOST * self.design.n_rows,
+                                        <double>SMALL_SHARED_GRAM * self.width)
+        if self.penalty.is_whole or self.held.size <= WIDE_HELD * self.design.n_rows + SMALL_GRAM:
             return False
         for slot in range(self.held.size):
             n_free += self.penalty.piece(self.held.features[slot], self.held.w[slot], &piece)
-        return n_free > 1.5 * self.design.n_rows
+        return n_free > WIDE_FREE * self.design.n_rows
+
+    cdef double growth_cost(self) noexcept nogil:
+        """Of the entries that the Gram lacks."""
+        return self.design.gram_cost(self.gram.size * self.width)
 
     cdef double factor_cost(self) noexcept nogil:
         cdef double n = self.design.n_rows, size = self.held.size
         if not self.is_wide:
-            return self.design.gram_cost(self.gram.size * self.width) + cholesky_cost(
-                size / self.width)
+            return self.growth_cost() + cholesky_cost(size / self.width)
         if n > GRAM_LIMIT // 2 or self.design.n_outputs > 1:
             return INFINITY
         return blas_cost(n * n * (size + n))
@@ -87,9 +120,9 @@ cdef class Method:
         if self.preconditioner.is_direct:
             return INFINITY
         if self.penalty.has_blocks:
-            # Their curvature changes so fast that every step needs a factor of its own.
-            return 3 * self.factor_cost()
-        return ((1 + self.design.n_renewals) * self.factor_cost() / min(1 + self.horizon, 4)
+            return BLOCK_FACTORS * self.factor_cost()
+        cdef int n_served = 1 + min(self.horizon, FACTOR_HORIZON)
+        return ((1 + self.design.n_renewals) * self.factor_cost() / n_served
                 + 10 * self.gram.sweep_cost() * (not self.is_wide))
 
     cdef bint polish_is_cheap(self) noexcept nogil:
@@ -98,8 +131,8 @@ cdef class Method:
             return self.design.pass_cost() < TRIFLE
         cdef double cost = cholesky_cost(size / self.width)
         if self.penalty.has_blocks:
-            # There it takes several steps, each of several products: too much for every alpha.
-            cost = (4 * cost + 20 * self.gram.sweep_cost()) / (1 if self.horizon else 30)
+            cost = BLOCK_POLISH_FACTORS * cost + BLOCK_POLISH_PRODUCTS * self.gram.sweep_cost()
+            cost /= 1 if self.horizon else LAST_POLISH
         return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
 
     cdef bint prefers_gram(self) noexcept nogil:
@@ -107,20 +140,22 @@ cdef class Method:
             return False
         if self.design.known_gram or self.needs_factor() or self.factor_cost() < TRIFLE:
             return True
-        if self.width > 1 and self.held.size > (4.0 if self.horizon else 2.0) * self.design.n_rows:
+        if self.width > 1 and self.held.size > self.design.n_rows * (
+            SHARED_ON_A_PATH if self.horizon else SHARED_ALONE
+        ):
             return False
         # Random columns grow ill-conditioned as they come to number as many as the rows.
-        cdef double size = self.held.size, crowding = min(size / self.design.n_rows, 0.9)
-        cdef double n_sweeps = PROVISIONAL_SWEEPS if self.is_provisional else 40
-        n_sweeps += 6.0 * min(self.horizon, 100)
+        cdef double size = self.held.size, crowding = min(size / self.design.n_rows, MOST_CROWDING)
+        cdef double n_sweeps = PROVISIONAL_SWEEPS if self.is_provisional else SWEEPS_AT_FIRST
+        n_sweeps += SWEEPS_PER_ALPHA * min(self.horizon, GRAM_HORIZON)
         if self.penalty.has_blocks or self.penalty.is_whole:
             # These take as many steps with a Gram as without.
             crowding = 0
         cdef double by_gram = (
-            self.design.gram_cost(self.gram.size * self.width) / self.design.team.size
+            self.growth_cost() / self.design.team.size
             + n_sweeps * stream_cost(size * size / self.width / (1 if self.width == 1 else 2))
             + crowding * cholesky_cost(size))
-        if self.design.n_renewals and not self.gram.size:
+        if self.is_model and not self.gram.size:
             by_gram += 2 * cholesky_cost(size)
         return by_gram < n_sweeps * 2 * self.design.pass_cost() / (1 - crowding) ** 2
 
