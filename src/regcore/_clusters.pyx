@@ -13,7 +13,7 @@ from regcore._penalty cimport factor_of, strength_of
 
 cdef enum:
     MOST_MERGERS = 12
-    MOST_HALVINGS = 3
+    MOST_BOLD_HALVINGS = 3
 
 # Relative to the Gram's diagonal: keeps dependent clusters factorable.
 cdef double LEAST_SHIFT = 1e-12
@@ -92,7 +92,7 @@ cdef class ClusterNewton(Owner):
         for g in range(size):
             point[size + g] = point[g] - self.held.w[g]
         return quadratic.try_step(self.penalty, point, point + size, point + 2 * size,
-                                  MOST_HALVINGS * is_bold)
+                                  MOST_BOLD_HALVINGS * is_bold)
 
     cdef int solve_in_order(self, double* gram, bint is_bold) except -1 nogil:
         """Set `wanted`: solve, pool the neighbours that have crossed, and solve again.

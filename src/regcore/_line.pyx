@@ -12,7 +12,7 @@ from regcore._prox cimport clip
 
 cdef enum:
     MOST_TRIALS = 320
-    MOST_HALVINGS = 20
+    MOST_BACK_OFFS = 20
 
 # A step must gain this share of what its slope promises.
 cdef double SUFFICIENT_SHARE = 1e-2
@@ -90,7 +90,7 @@ cdef class LineSearch(Owner):
         cdef double* w = self.held.w
         cdef Trial trial
         self.length, self.stiffness = 1, NAN
-        for _ in range(MOST_HALVINGS):
+        for _ in range(MOST_BACK_OFFS):
             self.fitted.attempt(self.length, &trial)
             self.gain = objective - trial.loss - self.penalty_value()
             if self.gain >= 1e-4 * self.length * self.energy:

@@ -19,7 +19,8 @@ cdef enum:
     # Without a factor, each new face starts conjugate gradients from scratch.
     MOST_INDIRECT_FACES = 4
     MOST_REFINEMENTS = 4
-    MOST_HALVINGS = 12
+    # Of a step that fails to descend because the pieces are not quadratics.
+    MOST_CURVED_HALVINGS = 12
 
 
 cdef class Newton(Owner):
@@ -273,7 +274,7 @@ cdef class Newton(Owner):
         cdef int slot, size = self.held.size
         if self.penalty.is_curved:
             return quadratic.try_step(self.penalty, self.point, self.step, self.image,
-                                      MOST_HALVINGS) == 2
+                                      MOST_CURVED_HALVINGS) == 2
         quadratic.product(self.step, self.image)
         cdef double gain = 0
         for slot in range(size):
