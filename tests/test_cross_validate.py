@@ -279,7 +279,7 @@ def test_an_error_in_a_fold_reaches_the_caller():
         ({"cv": "loo", "relax": True}, "use folds"),
         ({"scoring": "best"}, "scoring is 'best'"),
         ({"scoring": 3}, "scoring must be"),
-        ({"scoring": lambda *_: np.nan}, "no alpha has a finite score"),
+        pytest.param({"scoring": lambda *_: np.nan}, "no alpha has a finite score", id="nan score"),
         ({"penalty": []}, "penalty is an empty list"),
         ({"relax": [0, 2]}, "relax must be from 0 to 1"),
         ({"relax": True, "penalty": "l2"}, "relax needs a penalty that chooses"),
