@@ -382,6 +382,15 @@ def test_wide_multinomial_ridge_with_free_features():
     assert_allclose(fits[0].coef[:, :2].sum(axis=0), 0, atol=1e-12)
 
 
+def test_dual_sweeps_recover_from_a_warm_start_with_every_multiplier_on_a_bound():
+    """If the intercept drifts, sweeps use up their budget and the other method takes over."""
+    X, y = glms.problem("hinge", 400, 200, seed=1)
+    path = rc.path(X, y, [100, 30, 10], loss="hinge", penalty="l2")
+    for fit in path[1], path[2]:
+        assert (fit.method, fit.converged) == ("dual_sweeps", True)
+    assert_proves_itself("hinge", X, y, path[2], glms.least_objective("hinge", X, y, 10, 0), 0)
+
+
 def test_the_hinge_with_a_rare_class_and_uneven_weights():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((12_000, 10))

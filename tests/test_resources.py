@@ -10,6 +10,7 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -130,6 +131,14 @@ def test_concurrent_fits_agree_and_give_back_the_blas_threads():
     for coefs in results:
         assert_array_equal(coefs, results[0])
     assert threadpool_info() == before
+
+
+@pytest.mark.parametrize(("n_classes", "is_held"), [(3, False), (10, True)])
+def test_blas_is_held_to_one_thread_when_classes_make_a_small_problem_wide(n_classes, is_held):
+    X, y = regression(60, 12)[0], np.arange(60) % n_classes
+    with mock.patch("regcore._threads._serial_blas") as serial_blas:
+        rc.solve(X, y, 0.1, loss="multinomial")
+    assert serial_blas.acquire.called == serial_blas.release.called == is_held
 
 
 @pytest.fixture
