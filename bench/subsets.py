@@ -306,7 +306,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--solvers", nargs="+", choices=solvers, default=solvers)
     parser.add_argument("--seed", type=int, default=0, help="seed of the synthetic data and folds")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the synthetic shapes")
-    parser.add_argument("--limit", type=float, default=45, help="seconds for one run of a solver")
+    parser.add_argument("--limit", type=float, default=35, help="seconds for one run of a solver")
     arguments = parser.parse_args()
     arguments.names = [name for name in TASKS if any(fnmatch(name, p) for p in arguments.patterns)]
     if not arguments.names:
