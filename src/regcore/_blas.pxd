@@ -1,7 +1,7 @@
 """The BLAS and LAPACK calls in use. Matrices are column-major, and factors are lower."""
 
-from scipy.linalg.cython_blas cimport dgemm, dsymv, dsyrk
-from scipy.linalg.cython_lapack cimport dpotrf
+from scipy.linalg.cython_blas cimport dgemm, dsymv, dsyrk, dtrmm
+from scipy.linalg.cython_lapack cimport dpotrf, dpstrf, dtrtri
 
 
 cdef struct Tile:
@@ -38,6 +38,26 @@ cdef inline bint cholesky(int n, double* matrix, int ld) noexcept nogil:
     cdef int info
     dpotrf("L", &n, matrix, &ld, &info)
     return info == 0
+
+
+cdef inline int pivoted_cholesky(int n, double* matrix, int ld, double least_pivot, int* order,
+                                 double* work) noexcept nogil:
+    """Factor in place, and return the rank. `order` counts from 1, and `work` has room for 2n."""
+    cdef int rank, info
+    dpstrf("L", &n, matrix, &ld, order, &rank, &least_pivot, work, &info)
+    return rank
+
+
+cdef inline void invert_lower(int n, double* lower, int ld) noexcept nogil:
+    cdef int info
+    dtrtri("L", "N", &n, lower, &ld, &info)
+
+
+cdef inline void times_lower(char* transpose, int n_rows, int n, double* matrix, int ld,
+                             const double* lower, int lower_ld) noexcept nogil:
+    """Multiply the matrix on the right by `lower`, or for "T" by its transpose."""
+    cdef double one = 1
+    dtrmm("R", "L", transpose, "N", &n_rows, &n, &one, <double*>lower, &lower_ld, matrix, &ld)
 
 
 cdef inline void symmetric_times(int n, const double* upper, const double* x,

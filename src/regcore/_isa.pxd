@@ -6,6 +6,9 @@ cdef extern from "_simd/kernels.h" nogil:
         BYTE_RUN
         PANEL_WIDTH
         TABLE_STEP
+        WIDEST_VECTOR
+
+    const double LEAST_ROOM
 
     ctypedef struct Matrix:
         const void* data
@@ -43,6 +46,25 @@ cdef extern from "_simd/kernels.h" nogil:
         double* data
         Py_ssize_t ld
         int count
+
+    ctypedef struct Candidates:
+        double* pull
+        double* room
+        const double* lower
+        const double* upper
+
+    ctypedef struct Leaver:
+        const double* row
+        double push
+        double stiffness
+        double cost
+
+    ctypedef struct Triangle:
+        double* data
+        double* target
+        Py_ssize_t ld
+        int n_rows
+        double rest
 
     ctypedef enum MapKind:
         MAP_SOFT
@@ -93,6 +115,13 @@ cdef extern from "_simd/kernels.h" nogil:
         int (*sift)(int, Enclosure, Drift, double, int*) noexcept nogil
         void (*map)(const Map*, int, const void*, void*, bint) noexcept nogil
         void (*map_past_cache)(const Map*, int, const void*, void*, bint) noexcept nogil
+        void (*rank_one)(int, Lines, const double*, const double*) noexcept nogil
+        void (*trade)(int, Candidates, Leaver, double*) noexcept nogil
+        void (*project_out)(Triangle, int, Triangle*, double*) noexcept nogil
+        void (*square_strip)(Triangle, int, const double*, double, Lines) noexcept nogil
+        void (*complement)(Lines, int, Lines) noexcept nogil
+        bint (*has_indefinite_pair)(Lines, const double*, double, const double*, int,
+                                    double*) noexcept nogil
 
     const Kernels* regcore_kernels(const char* name)
 

@@ -34,10 +34,11 @@ TEMPLATE double total(vec v) {
 #include "matrix.h"
 #include "screening.h"
 #include "maps.h"
+#include "subsets.h"
 
 const Kernels KERNEL_TABLE = {
     dot, weighted_dot, add_up, square_root, exp_and_less_one, log_of_one_plus, add_product, axpy,
     dots, add_vectors, combine, dots_each, combine_each, rotate, sparse_times_band, sparse_table,
     solve_lower, solve_upper, moments, times, pack, quantise, byte_dots, sift, map_array,
-    map_past_cache,
+    map_past_cache, rank_one, trade, project_out, square_strip, complement, has_indefinite_pair,
 };

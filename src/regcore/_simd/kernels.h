@@ -65,6 +65,35 @@ typedef struct {
     double first, second, third;
 } Map;
 
+/* Per feature outside a subset, which is refitted: minus the gradient, the squared length of the
+   part of its column that the subset does not span, and its bounds (or NULL). */
+typedef struct {
+    double *pull, *room;
+    const double *lower, *upper;
+} Candidates;
+
+/* A feature that leaves a subset. Its going adds push * row to the pulls, stiffness * row^2 to the
+   rooms, and `cost` to the objective. */
+typedef struct {
+    const double *row;
+    double push, stiffness, cost;
+} Leaver;
+
+/* With less room than this, a unit column depends on the subset as far as a Gram can tell. */
+#define LEAST_ROOM 1e-11
+
+/* Columns and a target, rotated so that the columns are upper triangular. Rows are `ld` apart, and
+   padded to a multiple of WIDEST_VECTOR with finite numbers. `rest` is the target's sum of squares
+   beyond these rows. */
+typedef struct {
+    double *data, *target;
+    ptrdiff_t ld;
+    int n_rows;
+    double rest;
+} Triangle;
+
+enum { WIDEST_VECTOR = 8 };
+
 /* Byte columns are read in runs of this length: pad their storage, and zero-pad the residual. */
 enum { BYTE_RUN = 32 };
 
@@ -126,6 +155,22 @@ typedef struct {
     void (*map)(const Map *map, int n, const void *x, void *out, int single);
     /* The same, for an `out` that is too large to stay in the cache. */
     void (*map_past_cache)(const Map *map, int n, const void *x, void *out, int single);
+    /* A_l -= a[l] x */
+    void (*rank_one)(int n, Lines A, const double *a, const double *x);
+    /* Raise best[j] to the fall in the objective if candidate j replaces the leaver. */
+    void (*trade)(int n, Candidates each, Leaver leaver, double *best);
+    /* The columns before `column`, and the target, less their parts along it. `work` has room for
+       3 n_rows + 1. */
+    void (*project_out)(Triangle from, int column, Triangle *to, double *work);
+    /* WIDEST_VECTOR columns of R'R + scale cross cross'. From here on, matrices are lower halves,
+       padded as a Triangle is. */
+    void (*square_strip)(Triangle R, int start, const double *cross, double scale, Lines out);
+    /* The Schur complement of one pivot, in the rows before it. */
+    void (*complement)(Lines from, int pivot, Lines to);
+    /* Whether M - inverse row row' has a principal 2 x 2 block, with a row from `start` on, that is
+       not positive definite. `work` gets its diagonal, and from M.ld on inverse * row. */
+    int (*has_indefinite_pair)(Lines M, const double *row, double inverse, const double *diagonal,
+                               int start, double *work);
 } Kernels;
 
 /* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */
