@@ -8,11 +8,12 @@ from regcore._config import __version__, show_config
 from regcore._results import Fit, Path
 from regcore._shrinkage import james_stein
 from regcore.selection import CrossValidation, cross_validate
-from regcore.solvers import basis_pursuit, path, solve
+from regcore.solvers import basis_pursuit, best_subset, path, solve
 
 if TYPE_CHECKING:
     from regcore.estimators import (
         BayesianRidge,
+        BestSubset,
         ElasticNet,
         ElasticNetCV,
         GammaRegressor,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BayesianRidge",
+    "BestSubset",
     "CrossValidation",
     "ElasticNet",
     "ElasticNetCV",
@@ -68,6 +70,7 @@ __all__ = [
     "TweedieRegressor",
     "__version__",
     "basis_pursuit",
+    "best_subset",
     "cross_validate",
     "diagnostics",
     "enet_path",

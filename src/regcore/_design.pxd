@@ -45,7 +45,7 @@ cdef class Design(Owner):
     cdef int gram(self, int first, double* out, int ld) except -1 nogil
     cdef int symmetric_gram(self, int first, double* out, int ld) except -1 nogil
     cdef int mirror(self, int first, int size, double* out, int ld) except -1 nogil
-    cdef object gram_root(self)
+    cdef object gram_root(self, bint with_target)
     cdef Drift drift(self) noexcept nogil
     cdef int expect_scans(self, int count) except -1 nogil
     cdef int n_levels(self) noexcept nogil

@@ -64,10 +64,15 @@ cdef class Design(Owner):
                 self.symmetric_gram(0, &out[0, 0], size)
         return gram
 
-    def root_of(self, const int[::1] features):
+    @property
+    def has_gram(self):
+        """Whether it was given the Gram of all features."""
+        return self.known_gram != NULL
+
+    def root_of(self, const int[::1] features, bint with_target=False):
         """`gram_root` for these features. No solver can use the design afterwards."""
         self.hold_only(features)
-        return self.gram_root()
+        return self.gram_root(with_target)
 
     cdef int hold_only(self, const int[::1] features) except -1:
         cdef Py_ssize_t k
@@ -171,8 +176,8 @@ cdef class Design(Owner):
             self.team.poll()
         return 0
 
-    cdef object gram_root(self):
-        """An array R whose R'R is the held columns' Gram, found without squaring them."""
+    cdef object gram_root(self, bint with_target):
+        """An R whose R'R is the Gram of the held columns (and target), found without squaring."""
         pass
 
     cdef Drift drift(self) noexcept nogil:

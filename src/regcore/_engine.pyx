@@ -128,10 +128,10 @@ cdef class Solver(Owner):
         return ledger.export()
 
     def follow_supports(self, const int[::1] features, const int64_t[::1] starts,
-                        double[::1] factors):
-        """Fit each list of features in turn, unpenalised, and with all others at zero.
+                        const double[::1] strengths, double[::1] factors):
+        """Fit each list of features in turn, with these `strengths`, and all others at zero.
 
-        `factors` must be the penalty's own, and zero for every feature that is ever listed.
+        `factors` must be the penalty's own, and the strength of every feature that is ever listed.
         """
         cdef Py_ssize_t k, entry, count = starts.shape[0] - 1
         cdef int slot
@@ -145,7 +145,7 @@ cdef class Solver(Owner):
                 for slot in range(self.held.size):
                     factors[self.held.features[slot]] = INFINITY
                 for entry in range(starts[k], starts[k + 1]):
-                    factors[features[entry]] = 0
+                    factors[features[entry]] = strengths[features[entry]]
                 # A sweep takes the features that have left the list to zero.
                 self.method.choose()
                 self.method.quadratic.sweep(self.penalty, False, 0)

@@ -8,6 +8,7 @@ cpdef enum Status:
     OUT_OF_ITERATIONS
     STALLED
     UNBOUNDED
+    CROWDED
 
 cpdef enum Kernel:
     FULL_GRAM

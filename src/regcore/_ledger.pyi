@@ -10,6 +10,7 @@ class Status(IntEnum):
     OUT_OF_ITERATIONS = 1
     STALLED = 2
     UNBOUNDED = 3
+    CROWDED = 4
 
 class Kernel(IntEnum):
     FULL_GRAM = 0

@@ -78,6 +78,15 @@ cdef class LocalDesign(Design):
             self.correlate(&vector[0], 0, &out[0])
         return out.base
 
+    def scan(self, const double[:, ::1] vectors):
+        """Each vector times every column. They must sum to zero if the columns are centred."""
+        cdef const int[::1] features = np.arange(self.n_features, dtype=np.intc)
+        cdef double[:, ::1] out = np.empty((vectors.shape[0], self.n_features))
+        with nogil:
+            self.scan_each(vectors.shape[0], &vectors[0, 0], self.n_features, &features[0],
+                           &out[0, 0])
+        return out.base
+
     cdef int ensure_held(self, const int[::1] features) except -1:
         if features.shape[0] != self.held.size or memcmp(
             &features[0], self.held.features, self.held.size * sizeof(int)
@@ -208,14 +217,16 @@ cdef class LocalDesign(Design):
         self.residual_length = sqrt(simd.dot(n, new, new))
         return Drift(carry, sqrt(simd.dot(n, old, old)), peak)
 
-    cdef object gram_root(self):
-        cdef int row, size = self.held.size, height = max(BATCH, size)
+    cdef object gram_root(self, bint with_target):
+        cdef int i, row, size = self.held.size + with_target, height = max(BATCH, size)
         cdef double[::1, :] block
         root = np.empty((0, size))
         for row in range(0, self.n_rows, height):
             block = np.empty((min(height, self.n_rows - row), size), order="F")
-            self.fill(Block(row, block.shape[0], self.held.features, 0, size), self.gram_roots,
-                      &block[0, 0])
+            self.fill(Block(row, block.shape[0], self.held.features, 0, self.held.size),
+                      self.gram_roots, &block[0, 0])
+            for i in range(block.shape[0] if with_target else 0):
+                block[i, size - 1] = self.target[row + i] * self.gram_roots[row + i]
             root = qr(np.vstack([root, block]), mode="r", check_finite=False)[0][:size]
             self.team.poll()
         return root

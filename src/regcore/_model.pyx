@@ -4,12 +4,17 @@ cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
+import numpy as np
+
+from regcore._fitted cimport Trial
 from regcore._isa cimport Block, simd
 from regcore._local cimport LocalDesign, View, add_weighted, view_dot
 from regcore._memory cimport reserve
 
 # Added to a coordinate's curvature, relative to the sums that it is the difference of.
 cdef double LEAST_CURVATURE = 1e-14
+# A model for long moves must allow that rows on a flat part of the loss will leave it.
+cdef double FLAT_DAMPING = 0.03
 
 
 @cython.final
@@ -32,6 +37,19 @@ cdef class Model(Outputs):
         self.weights, self.gram_roots = base.weights, self.doubles(base.n_rows)
 
     # ---- The point of expansion
+
+    def expand_at(self, const double[:, ::1] predictor):
+        """Take the Hessian there. Returns the weighted residuals, and the mean curvature."""
+        cdef Trial trial
+        with nogil:
+            memset(self.fitted.now.predictor, 0, self.n_rows * sizeof(double))
+            memcpy(self.fitted.direction, &predictor[0, 0], self.n_rows * sizeof(double))
+            self.fitted.attempt(1, &trial)
+            self.fitted.accept(0, trial.loss)
+            self.reweigh(FLAT_DAMPING if self.fitted.kernel.has_flat_slopes else 1e-9, 1)
+            self.expand()
+        residuals = np.array(<double[:self.n_outputs, :self.base.n_rows]>self.residual)
+        return residuals, self.curvature.total / self.n_outputs
 
     cdef int reweigh(self, double damping, int stride) except -1 nogil:
         """Take the Hessian of the present point, from one row in `stride`."""

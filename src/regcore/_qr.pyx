@@ -43,7 +43,7 @@ cdef class QRFactor(GramFactor):
         cdef int i, k, slot, size = self.held.size
         features = np.array(<int[:size]>self.held.features)
         if not np.array_equal(features, self.root_features):
-            self.root, self.root_features = self.source.design.gram_root(), features
+            self.root, self.root_features = self.source.design.gram_root(False), features
         slots = np.flatnonzero(<double[:size]>self.face.free)
         stiffness = np.sqrt(np.asarray(<double[:size]>self.face.curvature)[slots])
         lengths = np.hypot(np.asarray(<double[:size]>self.held.norm)[slots], stiffness)

@@ -89,7 +89,7 @@ class Threads:
             _serial_blas.release()
 
 
-def product_cost(n_rows: int, n_columns: int, n_vectors: int) -> float:
+def product_cost(n_rows: int, n_columns: int, n_vectors: float) -> float:
     """The nanoseconds that a dense matrix takes to multiply some vectors, as in _cost.pxd."""
     return n_rows * n_columns * (0.2 + n_vectors / 30)
 

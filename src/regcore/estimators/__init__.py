@@ -1,6 +1,7 @@
 """Drop-in replacements for scikit-learn's estimators and path functions."""
 
 from regcore.estimators._bayesian import BayesianRidge
+from regcore.estimators._best_subset import BestSubset
 from regcore.estimators._elastic_net import ElasticNet, Lasso
 from regcore.estimators._elastic_net_cv import ElasticNetCV, LassoCV
 from regcore.estimators._glm import GammaRegressor, PoissonRegressor, TweedieRegressor
@@ -22,6 +23,7 @@ from regcore.estimators._svc import LinearSVC
 
 __all__ = [
     "BayesianRidge",
+    "BestSubset",
     "ElasticNet",
     "ElasticNetCV",
     "GammaRegressor",

@@ -79,7 +79,7 @@ class Penalty(ABC):
         return None
 
 
-class Compiled(Penalty):
+class BuiltIn(Penalty):
     """Arrays are shaped as coefficients are: the last axis is of features, any other of outputs."""
 
     def __init_subclass__(cls) -> None:
@@ -88,6 +88,13 @@ class Compiled(Penalty):
                 f"{cls.__mro__[1].__name__} is compiled, and would ignore a subclass's methods: "
                 "subclass Penalty, and call it from there"
             )
+
+    def _check(self, layout: Layout) -> None:
+        pass
+
+
+class Compiled(BuiltIn):
+    """One whose kernel gives its value and proximal map."""
 
     def value(self, w: ArrayLike, alpha: float = 1.0) -> float:
         """alpha * penalty(w)."""
@@ -105,9 +112,6 @@ class Compiled(Penalty):
         layout = Layout(n_features, w.size // n_features, self._groups(n_features, None, None))
         self._check(layout)
         return self._kernel(layout)
-
-    def _check(self, layout: Layout) -> None:
-        pass
 
     def _frame(self, point: Point) -> Frame:
         is_free, curvatures = point.pieces()

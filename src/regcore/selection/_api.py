@@ -12,7 +12,7 @@ from regcore._results import lowest
 from regcore._threads import cuts
 from regcore._validation import Bounds, Floats, as_shares, check_flag
 from regcore.losses import Loss
-from regcore.penalties import Penalty
+from regcore.penalties import L0, Penalty
 from regcore.selection._folds import Fold, is_scored, make_folds
 from regcore.selection._leave_out import leave_one_out
 from regcore.selection._result import CrossValidation
@@ -118,6 +118,8 @@ def search(
             raise ValueError("cv='loo' leaves out rows, not groups: pass LeaveOneGroupOut()")
         if any(shares):
             raise ValueError("cv='loo' cannot see that a refit's features were chosen: use folds")
+        if any(isinstance(each.penalty, L0) for each in problems):
+            raise ValueError("cv='loo' cannot see that L0's features were chosen: use folds")
         folds = None
     else:
         folds = make_folds(problem, *folding)
@@ -165,6 +167,11 @@ def choose(
     warn_of_short_fits(tracks, depth)
     best = results[lowest(np.array([result.mean[result.index_min] for result in results]))]
     if not np.isfinite(best.mean[best.index_min]):
+        if isinstance(best.penalty, L0) and any(track.short for track in tracks):
+            raise ValueError(
+                "at no alpha does every fold have a fit that converged: if a few features "
+                "separate the classes, give L0 a ridge"
+            )
         raise ValueError(
             "no alpha has a finite score: check that the scorer is defined on every test set, "
             "and for cv='loo' that the alphas are not so small as to fit every row"

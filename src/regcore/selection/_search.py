@@ -10,6 +10,7 @@ import numpy as np
 from regcore._matrix import check_memory
 from regcore._team import Team
 from regcore._validation import Floats
+from regcore.penalties import L0
 from regcore.selection._folds import Fold, is_scored
 from regcore.selection._moments import Cells, batches, mean_squares, suits_moments
 from regcore.solvers._drive import Grid
@@ -145,6 +146,7 @@ class Search:
                         scores[:, index] = self.judge.score(held_out, labels, blended)
                     else:
                         scores[:, index] = errors.sum(axis=1)
+                    scores[_is_unreached(track, records), index] = np.inf
                     if self.keep_predictions:
                         guess.append(whole.loss.mean(held_out.predict(blended)))
                 guesses += [np.array(guess)] if guess else []
@@ -154,8 +156,23 @@ class Search:
         return guesses
 
 
+def _is_unreached(track: Track, records: Any) -> Any:
+    """By alpha. An L0 fit that stops short, in a fold or on all rows, is no model to choose."""
+    statuses = records["status"] | track.solutions.records["status"]
+    return statuses.any(axis=1) & isinstance(track.run.problem.penalty, L0)
+
+
+def _ends_in_good_time(track: Track) -> bool:
+    """Whether the scores had passed their least, and were rising, at the first unreached alpha."""
+    means = np.nanmean(track.scores, axis=2).min(axis=0)
+    reached = means[: np.isinf(means).argmax()]
+    return bool(len(reached) and reached[-1] > means.min())
+
+
 def warn_of_short_fits(tracks: list[Track], depth: int = 5) -> None:
     for track in tracks:
+        if isinstance(track.run.problem.penalty, L0) and _ends_in_good_time(track):
+            continue
         fits = [each.records for each in (track.solutions, track.refitted) if each is not None]
         for what, records in ("the fit", fits), ("a fold's fit", track.short):
             if records:

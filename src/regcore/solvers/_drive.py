@@ -12,6 +12,7 @@ from regcore._matrix import check_memory
 from regcore._progress import Progress
 from regcore._results import Fit, Path, lowest
 from regcore._validation import Floats
+from regcore.penalties._count import L0, MOST_CHOSEN, Sizes
 from regcore.solvers._ball import Ball
 from regcore.solvers._degrees import degrees_of_freedom
 from regcore.solvers._norms import Gauge
@@ -46,6 +47,8 @@ def solve_in_ball(problem: Problem, radius: float, init: Any = None) -> Fit:
             f"radius needs a penalty that is a norm or a power of one, and {problem.penalty} is "
             "not: give alpha instead"
         )
+    if isinstance(problem.penalty, L0):
+        return _solve_within_size(problem, problem.penalty.ridge, radius, init)
     inits = as_inits("init", init, problem)
     with problem.threads as team, Progress(problem.progress, None, team):
         ball = Ball(start_run(problem, team), radius)
@@ -58,6 +61,24 @@ def solve_in_ball(problem: Problem, radius: float, init: Any = None) -> Fit:
     else:
         warn_if_short(problem, np.array(alpha), solutions.records, what)
     return as_fit(problem, solutions.absolute(problem), alpha, radius=radius, norm=point.norm)
+
+
+def _solve_within_size(problem: Problem, ridge: float, radius: float, init: Any) -> Fit:
+    """The ball of L0 holds the fits with at most `radius` nonzeros. No alpha need give the same."""
+    factors = problem.penalty_factors()
+    if len(problem.output_groups()) > 1 or not np.isin(factors, (0, 1, np.inf)).all():
+        raise ValueError("an L0 radius needs one target, and penalty factors of 0, 1 or inf")
+    is_slack = radius >= np.count_nonzero(factors == 1) * problem.y.shape[1]
+    is_forced = np.clip(0, *problem.bounds or (0, 0)) * (factors == 1) != 0
+    size = radius - np.count_nonzero(is_forced) * problem.y.shape[1]
+    if size < 0:
+        raise ValueError(f"radius is {radius:g}, but the bounds keep more coefficients from zero")
+    if not is_slack and size >= MOST_CHOSEN + 1:
+        raise ValueError(f"radius is {radius:g}, but L0 chooses at most {MOST_CHOSEN:,} features")
+    alphas = np.zeros((1, 1)) if is_slack else Sizes.alphas_for([[int(size)]])
+    solutions = solve_targets(problem.with_penalty(Sizes(ridge)), alphas, init, depth=6)
+    norm = float(factors[np.nonzero(solutions.dense())[1]].sum())
+    return as_fit(problem, solutions, 0.0 if is_slack else np.nan, radius=radius, norm=norm)
 
 
 def as_fit(problem: Problem, solutions: Solutions, alpha: float, **constraint: Any) -> Fit:

@@ -54,6 +54,8 @@ class Gauge:
         if (ball := self._problem.penalty._ball()) is None:
             alpha = max(alpha, _VANISHING_ALPHA)
             return self._value(w, alpha) / alpha
+        if not ball[1]:
+            return float(self._problem.penalty_factors()[np.nonzero(w)[1]].sum())
         # A high power of w itself could underflow.
         unit = 1.0 if ball[1] <= 2 else np.abs(w).max() or 1.0
         return float(unit * (self._value(w / unit, 1.0) / ball[0]) ** (1 / ball[1]))

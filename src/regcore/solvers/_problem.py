@@ -19,7 +19,7 @@ from regcore._matrix import (
 )
 from regcore._sparse import SparseDesign
 from regcore._team import Team
-from regcore._validation import Floats, Indices
+from regcore._validation import Floats, Indices, Mask
 from regcore.solvers._arguments import Arguments
 
 _SMALLEST, _LARGEST = size_limits
@@ -30,6 +30,8 @@ class Problem(Arguments):
 
     # How many of the `n_features` stand for each column of X.
     _n_copies = 1
+    # By (feature, output), if only some of a feature's coefficients may move.
+    is_allowed: Mask | None = None
 
     def output_groups(self) -> list[slice]:
         """The runs of y's columns that are fitted together."""
@@ -46,12 +48,15 @@ class Problem(Arguments):
     def by_coordinate(self) -> "Problem":
         """With each feature's factor and bounds repeated for each coupled output."""
         width = self.output_groups()[0].stop
+        factors = None if self.factors is None else np.repeat(self.factors, width)
+        if self.is_allowed is not None:
+            factors = np.where(self.is_allowed, self.penalty_factors()[:, None], np.inf).ravel()
         return self.replace(
             n_features=width * self.n_features,
             _n_copies=width,
             feature_names=self.feature_names
             and tuple(np.repeat(self.feature_names, width).tolist()),
-            factors=None if self.factors is None else np.repeat(self.factors, width),
+            factors=factors,
             bounds=self.bounds and tuple(np.repeat(side, width) for side in self.bounds),
         )
 

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from regcore._engine import Solver
 from regcore._validation import Indices, check_number
-from regcore.penalties import L1
 from regcore.solvers._problem import Problem
+from regcore.solvers._refit import fit_alone, fit_in_turn, of_outputs
 from regcore.solvers._run import Run
-from regcore.solvers._smooth import SmoothRun
-from regcore.solvers._solutions import Solutions, snap_to_bounds
+from regcore.solvers._solutions import Solutions
 
 
 def check_relax(share: Any, problem: Problem) -> float:
@@ -33,19 +31,9 @@ def refit(run: Run, solutions: Solutions) -> Solutions:
     coefs.eliminate_zeros()
     shared = solutions.supports() if problem.ties_outputs else None
     for target in range(n_targets):
-        supports, design = coefs[target::n_targets] if shared is None else shared, run.make_design()
-        factors = np.full(problem.n_features, np.inf)
-        factors[supports.indices] = 0
-        penalty = problem.replace(factors=factors).penalty_kernel(L1(), design)
-        solver = Solver(design, penalty, problem.tol, problem.max_iter)
-        if target:
-            design.set_target(problem.targets[target])
-            solver.restart(1.0)
-        lists = supports.indices.astype(np.intc), supports.indptr.astype(np.int64)
-        records, values, features, starts = solver.follow_supports(*lists, factors)
-        if problem.bounds:
-            snap_to_bounds(values, features, problem.bounds)
-        traces.append(Solutions(records[:, None], values, features, starts, problem.n_features))
+        supports = coefs[target::n_targets] if shared is None else shared
+        lists, ridges = (supports.indices, supports.indptr), np.zeros(problem.n_features)
+        traces.append(fit_in_turn(problem, run.make_design(), target, lists, ridges))
     return Solutions.stack(traces, 1)
 
 
@@ -55,9 +43,7 @@ def _refit_smooth(run: Run, solutions: Solutions) -> Solutions:
     coefs, n_outputs = sparse.csr_array(solutions.coefs()), problem.y.shape[1]
     coefs.eliminate_zeros()
     for outputs in problem.output_groups():
-        y, offset = problem.y[:, outputs], problem.offsets_of(outputs)
-        own = problem.replace(y=y, known_term=None if offset is None else offset.T, factors=None)
-        own.penalty, own.groups, own.ties_outputs = L1(), None, problem.loss._couples_outputs
+        own = of_outputs(problem, outputs)
         fits: dict[bytes, Solutions] = {}
         parts = []
         for first in range(0, coefs.shape[0], n_outputs):
@@ -71,16 +57,13 @@ def _refit_smooth(run: Run, solutions: Solutions) -> Solutions:
 
 
 def _fit_support(problem: Problem, support: Indices, start: Any, run: Run) -> Solutions:
-    # With no features, one that is excluded stands in.
-    features = support if len(support) else np.zeros(1, np.intc)
-    part = problem.restricted(features, keep_data=True)
-    part.factors = np.full(len(features), 0.0 if len(support) else np.inf)
-    found = SmoothRun(part, run.team).solve(np.ones((1, 1)), list(start[:, features].toarray()))
-    assert found.features is not None
+    found = fit_alone(
+        problem, support, np.zeros(len(support)), start[:, support].toarray(), run.team
+    )
     if problem.ties_outputs:
         n_free = np.count_nonzero(found.dense().any(axis=0))
         found.records["df"][0, 0] = n_free * (len(found.records[0]) - 1)
-    return found._replace(features=features[found.features], n_features=problem.n_features)
+    return found
 
 
 def blend(penalised: Solutions, refitted: Solutions, share: float) -> Solutions:

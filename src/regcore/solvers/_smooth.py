@@ -12,6 +12,7 @@ from regcore._loss import SummedLoss
 from regcore._matrix import check_outputs
 from regcore._model import Model
 from regcore._smooth import SmoothSolver
+from regcore._team import Team
 from regcore._threads import Lazy, cuts
 from regcore._validation import Floats, Mask
 from regcore.losses import SquaredHinge
@@ -56,6 +57,8 @@ class SmoothRun(Run):
         problem, factors = self.problem, self.problem.penalty_factors()
         is_free: Mask = (factors < np.inf) & ((factors == 0) | (alpha == 0))
         is_free &= problem.loss._couples_outputs
+        if problem.is_allowed is not None:
+            is_free &= problem.is_allowed.all(axis=1)
         return is_free & np.isinf(problem.bounds).all(axis=0) if problem.bounds else is_free
 
     def _coordinates(self) -> Problem:
@@ -71,23 +74,8 @@ class SmoothRun(Run):
         return self._solvers[outputs.start]
 
     def _new_solver(self, outputs: slice) -> tuple[SmoothSolver, Model]:
-        problem, loss = self.problem, self.problem.loss
-        y, offset = problem.y.T[outputs], problem.offsets_of(outputs)
-        check_outputs(len(y), problem.X.shape, "targets" if problem.classes is None else "classes")
-        weights, levels = problem.shares(), np.zeros(len(y))
-        runs = [outputs] if loss._couples_outputs else list(cuts(len(y), 1))
-        if problem.fit_intercept:
-            levels = np.concatenate(
-                [
-                    loss._first_levels(y[k], weights, None if offset is None else offset[k])
-                    for k in runs
-                ]
-            )
-        kernel = loss._kernel(len(y)) if len(runs) == 1 else SummedLoss(loss._kernel(1), len(y))
-        encoded = np.concatenate([loss._encode(y[k]) for k in runs])
-        fitted = Fitted(kernel, encoded, weights, offset, levels, self.team)
-        is_smooth = problem.penalty._is_quadratic() and not problem.bounds
-        model = Model(self._take_design(), fitted, is_smooth)
+        problem = self.problem
+        model = new_model(problem, outputs, self._take_design(), self.team)
         penalty = self._coordinates().penalty_kernel(problem.penalty, model)
         return SmoothSolver(model, penalty, problem.tol, problem.max_iter), model
 
@@ -169,6 +157,23 @@ class SmoothRun(Run):
             coefs -= coefs.mean(axis=1, keepdims=True) * is_free[:, None]
             coefs = sparse.csr_array(coefs.reshape(table.size, -1))
         return Solutions.of(table, coefs)
+
+
+def new_model(problem: Problem, outputs: slice, design: LocalDesign, team: Team) -> Model:
+    loss = problem.loss
+    y, offset = problem.y.T[outputs], problem.offsets_of(outputs)
+    check_outputs(len(y), problem.X.shape, "targets" if problem.classes is None else "classes")
+    weights, levels = problem.shares(), np.zeros(len(y))
+    runs = [outputs] if loss._couples_outputs else list(cuts(len(y), 1))
+    if problem.fit_intercept:
+        levels = np.concatenate(
+            [loss._first_levels(y[k], weights, None if offset is None else offset[k]) for k in runs]
+        )
+    kernel = loss._kernel(len(y)) if len(runs) == 1 else SummedLoss(loss._kernel(1), len(y))
+    encoded = np.concatenate([loss._encode(y[k]) for k in runs])
+    fitted = Fitted(kernel, encoded, weights, offset, levels, team)
+    is_smooth = problem.penalty._is_quadratic() and not problem.bounds
+    return Model(design, fitted, is_smooth)
 
 
 def _top_by_trial(solver: SmoothSolver, guess: float, is_penalised: Mask) -> float:

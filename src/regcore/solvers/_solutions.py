@@ -12,6 +12,7 @@ from regcore._ledger import Kernel, Status
 from regcore._prediction import coefficient_rows
 from regcore._validation import Floats, Indices
 from regcore.losses import Poisson, SquaredHinge, Tweedie
+from regcore.penalties._count import L0, MOST_CHOSEN
 from regcore.solvers._problem import Problem
 
 METHODS = tuple(kernel.name.lower() for kernel in Kernel)
@@ -143,10 +144,15 @@ def warn_if_short(
         if problem.classes is not None or isinstance(problem.loss, Poisson | Tweedie):
             what_is = "some zeros of y are" if problem.classes is None else "the classes are"
             cause = f"{what_is} separable, wholly or in part, by"
+        which, remedy = "features with no penalty", "penalise or bound them"
+        if isinstance(problem.penalty, L0) and not problem.penalty.ridge:
+            which, remedy = "the chosen features", "give L0 a ridge, or raise alpha"
         reason = (
-            f"it has no {kind} optimum, since {cause} features with no penalty. Their "
-            "coefficients are arbitrary: penalise or bound them"
+            f"it has no {kind} optimum, since {cause} {which}. Their "
+            f"coefficients are arbitrary: {remedy}"
         )
+    elif record["status"] == Status.CROWDED:
+        reason = f"it has the {MOST_CHOSEN:,} features that are the most for L0; raise alpha"
     else:
         reason = (
             f"max_iter={problem.max_iter} was reached; raise it"
@@ -160,7 +166,9 @@ def warn_if_short(
             gap, goal = record["gap"], problem.tol * record["objective"]
             reason = f"its gap is {gap:.3g}, above tol * objective = {goal:.3g}, and {reason}"
     others = f" ({n_short - 1} more fits also stopped short)" if n_short > 1 else ""
-    warn_unconverged(f"{what} at alpha={alpha:.4g} did not converge: {reason}{others}", depth)
+    size = problem.penalty._size_at(alpha) if alpha and isinstance(problem.penalty, L0) else None
+    where = f"at alpha={alpha:.4g}" if size is None else f"that chooses {size} features"
+    warn_unconverged(f"{what} {where} did not converge: {reason}{others}", depth)
 
 
 def warn_unconverged(message: str, depth: int) -> None:

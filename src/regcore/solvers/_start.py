@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from regcore._local import LocalDesign
+from regcore._subsets._run import SubsetRun
 from regcore._team import Team
 from regcore.losses import Hinge, SquaredHinge
+from regcore.penalties import L0
 from regcore.solvers._hinge import HingeRun
 from regcore.solvers._narrow import smooth_run
 from regcore.solvers._problem import Problem
@@ -17,6 +19,8 @@ from regcore.solvers._tied import TiedRun
 def start_run(
     problem: Problem, team: Team, make_design: Callable[[], LocalDesign] | None = None
 ) -> Run:
+    if isinstance(problem.penalty, L0):
+        return SubsetRun(problem, team, make_design, start_run)
     if problem.is_squared:
         return (TiedRun if problem.ties_outputs else SquaredRun)(problem, team, make_design)
     if isinstance(problem.loss, Hinge):
