@@ -122,6 +122,7 @@ cdef extern from "_simd/kernels.h" nogil:
         void (*complement)(Lines, int, Lines) noexcept nogil
         bint (*has_indefinite_pair)(Lines, const double*, double, const double*, int,
                                     double*) noexcept nogil
+        const void* layers[2]
 
     const Kernels* regcore_kernels(const char* name)
 

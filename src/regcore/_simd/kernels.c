@@ -36,9 +36,17 @@ TEMPLATE double total(vec v) {
 #include "maps.h"
 #include "subsets.h"
 
+#define real double
+#define NAMED(name) name##_double
+#include "layer_kernels.h"
+#define real float
+#define NAMED(name) name##_single
+#include "layer_kernels.h"
+
 const Kernels KERNEL_TABLE = {
     dot, weighted_dot, add_up, square_root, exp_and_less_one, log_of_one_plus, add_product, axpy,
     dots, add_vectors, combine, dots_each, combine_each, rotate, sparse_times_band, sparse_table,
     solve_lower, solve_upper, moments, times, pack, quantise, byte_dots, sift, map_array,
     map_past_cache, rank_one, trade, project_out, square_strip, complement, has_indefinite_pair,
+    {&layers_double, &layers_single},
 };

@@ -171,6 +171,8 @@ typedef struct {
        not positive definite. `work` gets its diagonal, and from M.ld on inverse * row. */
     int (*has_indefinite_pair)(Lines M, const double *row, double inverse, const double *diagonal,
                                int start, double *work);
+    /* The `LayerKernels` of layers.h, for float64 and for float32. */
+    const void *layers[2];
 } Kernels;
 
 /* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */
