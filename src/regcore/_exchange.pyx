@@ -58,11 +58,15 @@ cdef class Exchange(Tableau):
 
     def start(self, const int[::1] subset, const double[::1] prices, int most):
         """Return the objective of a subset, which must have every feature of price -inf."""
-        cdef int count = subset.shape[0]
+        cdef int k, count = subset.shape[0], capacity = min(self.width, count + most + MOST_KICKED)
+        cdef bint is_held = capacity <= self.capacity and count == self.size
         self.prices, self.most = prices, most
+        is_held = is_held and set(subset) == {self.members[k] for k in range(count)}
         with nogil:
-            self.make_room(min(self.width, count + most + MOST_KICKED), self.width)
-            self.restart(count, &subset[0] if count else NULL)
+            if not is_held:
+                self.make_room(capacity, self.width)
+                self.restart(count, &subset[0] if count else NULL)
+            self.lift_bans()
         return self.objective()
 
     def search(self, int n_kicks, uint64_t seed):
@@ -71,10 +75,11 @@ cdef class Exchange(Tableau):
         cdef double best
         self.state = seed
         with nogil:
-            self.descend()
-            best = self.refit()
-            self.save()
-            for _ in range(n_kicks if self.residual > LEAST_GAIN else 0):
+            best = self.refit() if self.descend() else self.objective()
+            n_kicks *= self.residual > LEAST_GAIN
+            if n_kicks:
+                self.save()
+            for _ in range(n_kicks):
                 self.kick()
                 self.descend()
                 # Updates gather rounding, so a better objective is found again from the Gram.
@@ -105,11 +110,11 @@ cdef class Exchange(Tableau):
     cdef void restart(self, int count, const int* features) noexcept nogil:
         self.fit(count, features)
         self.spread(0, self.width)
-        self.lift_bans()
 
     cdef double refit(self) noexcept nogil:
         memcpy(self.listed, self.members, self.size * sizeof(int))
         self.restart(self.size, self.listed)
+        self.lift_bans()
         return self.objective()
 
     cdef void lift_bans(self) noexcept nogil:
@@ -244,6 +249,7 @@ cdef class Exchange(Tableau):
         return position >= 0
 
     cdef int descend(self) except -1 nogil:
+        """Returns the number of moves."""
         cdef int n_moves = 0
         while n_moves < MOST_MOVES * (self.size + MOST_KICKED) and (
             self.try_exit(LEAST_GAIN)
@@ -252,7 +258,7 @@ cdef class Exchange(Tableau):
         ):
             n_moves += 1
             self.team.poll()
-        return 0
+        return n_moves
 
     cdef int kick(self) except -1 nogil:
         cdef int _, position, feature, n_chosen = self.count_chosen()

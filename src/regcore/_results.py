@@ -70,7 +70,8 @@ class Fit(Result):
         converged: Whether `gap <= tol * objective`, or the fit is perfect to rounding.
         n_iter: The number of outer iterations.
         method: The kernel that finished the fit: "full_gram", "gram_cache", "column_sweeps",
-            "row_gram", "qr", "krylov", "dual_sweeps" or "interior_point".
+            "row_gram", "qr", "krylov", "dual_sweeps" or "interior_point"; or for `best_subset`,
+            "local_search" or "branch_and_bound".
         feature_names: The column names, if X was a frame whose names are all strings. A
             categorical column has a feature for each level, named column_level.
         classes: The labels of a classifier; None for regression.

@@ -35,7 +35,7 @@ def root_of(gram: Gram, pulls: Floats, features: Indices) -> Floats:
     root[:, -1] /= (2 * design.null_loss) ** 0.5
     if roots.any():
         stacked = np.vstack([root, np.eye(size, size + 1) * roots[:, None]])
-        root = linalg.qr(stacked, mode="r", check_finite=False)[0][: size + 1]
+        root = np.asarray(linalg.qr(stacked, mode="r", check_finite=False)[0][: size + 1], float)
     return np.ascontiguousarray(root)
 
 

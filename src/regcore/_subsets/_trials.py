@@ -1,5 +1,6 @@
 """Local search for any smooth loss, or within bounds: a model proposes moves, and fits try them."""
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,12 +15,34 @@ from regcore.solvers._refit import fit_alone
 from regcore.solvers._solutions import Solutions
 
 _MOST_KICKS = 8
-# Of each of additions, removals and swaps, this many of the model's best are tried; unless the
-# model would have to be wrong by more than this factor for them to gain.
-_N_TRIED, _MOST_MODEL_ERROR = 4, 3.0
+# Of each of additions, removals and swaps, at most this many are tried.
+_N_TRIED = 4
 _MOST_REMEMBERED = 256
 # A fit is known to no better than this share of the null loss.
 _LEAST_GAIN = 1e-12
+
+
+class _Doubts:
+    """By what factor the model may understate what a coordinate gains, or overstate what it costs.
+
+    For one that has been tried, that is little more than it did then: the error comes from the
+    column's own rows, and lasts. For any other, it is twice the worst of the last few trials'.
+    """
+
+    def __init__(self, size: int) -> None:
+        # By (leaves or enters, coordinate).
+        self._known = np.full((2, size), np.nan)
+        self._recent = deque([2.0], maxlen=16)
+
+    def note(self, enters: bool, coordinate: int, predicted: float, found: float) -> None:
+        if min(predicted, found) > _LEAST_GAIN:
+            factor = found / predicted if enters else predicted / found
+            self._known[int(enters), coordinate] = factor * 1.03 + abs(factor - 1) / 4
+            self._recent.append(max(factor, 1 / factor))
+
+    def of(self, enters: bool, coordinates: Indices) -> Floats:
+        known = self._known[int(enters), coordinates]
+        return np.where(np.isnan(known), 2 * max(self._recent) - 1, known)
 
 
 class Trials:
@@ -34,6 +57,7 @@ class Trials:
         self.problem, self.gram, self.fixed, self.width = problem, gram, fixed, problem.y.shape[1]
         self._fits: dict[bytes, Solutions] = {}
         self._last: tuple[Indices, Expansion] | None = None
+        self._doubts = _Doubts(gram.size * self.width)
         self.null_loss = _value(self.fit(NOTHING))
         self._expander = Expander(problem, gram, self.null_loss)
 
@@ -104,9 +128,14 @@ class Trials:
                 yield pool[exchange.search(count_kicks(_MOST_KICKS, *gains.shape), 0)[0]]
             if len(subset) >= most:
                 gains[-1] = -np.inf
-            for leaver, entrant in _best_moves(gains, own[members], own):
-                kept = subset[subset != pool[members[leaver]]] if leaver < len(members) else subset
-                yield np.union1d(kept, pool[entrant : entrant + 1])
+            doubts = self._doubts.of(False, pool[members]), self._doubts.of(True, pool)
+            for row, column in _best_moves(gains, own[members], own, *doubts):
+                leaver, entrant = pool[members[row : row + 1]], pool[column : column + 1]
+                proposal = np.union1d(subset[~np.isin(subset, leaver)], entrant)
+                if len(moved := np.concatenate([leaver, entrant])) == 1:
+                    change = abs(_value(fit) - _value(self.fit(proposal, fit))) / self.null_loss
+                    self._doubts.note(len(entrant) > 0, moved[0], abs(gains[row, column]), change)
+                yield proposal
         for coordinate in held[least_costs < prices[held]]:
             yield subset[subset != coordinate]
 
@@ -119,13 +148,18 @@ def _places(pool: Indices, members: Indices) -> Indices:
     return np.flatnonzero(np.isin(pool, members)).astype(np.intc)
 
 
-def _best_moves(gains: Floats, refunds: Floats, prices: Floats) -> list[tuple[int, int]]:
-    """From `Exchange.moves`: the (leaver, entrant) pairs that are worth a fit, best first."""
+def _best_moves(
+    gains: Floats, refunds: Floats, prices: Floats, cost_doubts: Floats, gain_doubts: Floats
+) -> list[tuple[int, int]]:
+    """From `Exchange.moves`: the (leaver, entrant) pairs that may gain, best first."""
     refunds = np.append(refunds, 0)[:, None]
     tolls = np.append(np.where(np.isfinite(prices), prices, np.inf), 0)
-    costs = np.append(-gains[:-1, -1], 0)[:, None]
-    is_hopeful = _MOST_MODEL_ERROR * (gains + costs + refunds) > costs + tolls
-    net = np.where(is_hopeful, gains + refunds - tolls, -np.inf)
+    costs, net = np.append(-gains[:-1, -1], 0)[:, None], gains + refunds - tolls
+    hopes = (gains + costs) * np.append(gain_doubts, 1) - costs / np.append(cost_doubts, 1)[:, None]
+    is_hopeful = hopes + refunds > tolls
+    # In a swap of like columns the two errors cancel, so the model's own word counts too.
+    is_hopeful[:-1, :-1] |= net[:-1, :-1] > 0
+    net[~is_hopeful] = -np.inf
     places = np.arange(net.size).reshape(net.shape)
     kinds = places[-1, :-1], places[:-1, -1], places[:-1, :-1].ravel()
     best = np.concatenate([kind[highest(net.flat[kind], _N_TRIED)] for kind in kinds])

@@ -66,10 +66,10 @@ def solve(
         alpha: The penalty's strength; by default 1. With squared loss, 0 gives the fit of least
             norm.
         radius: The most that the penalty's norm may be, over all targets together. For "l2" that
-            is the norm itself, not its square.
+            is the norm itself, not its square; for "l0", the number of nonzeros.
         loss: "squared", "logistic", "multinomial", "poisson", "gamma", "hinge", "squared_hinge",
             or an object from `regcore.losses`.
-        penalty: "l1", "l2", "l21", "nuclear", or an object from `regcore.penalties`.
+        penalty: "l0", "l1", "l2", "l21", "nuclear", or an object from `regcore.penalties`.
         sample_weight: A non-negative weight for each row. Whole weights equal repeated rows.
         offset: A known term of each row's linear predictor.
         penalty_factor: Multiplies each feature's penalty: 0 frees it, and inf excludes it.
