@@ -82,7 +82,7 @@ CASES = [
     ({"bounds": (1e200, None)}, "bounds force"),
     ({"bounds": 0}, "bounds must be a pair"),
     ({"loss": "cubic"}, "loss must be 'squared'"),
-    ({"penalty": "l3"}, "penalty must be 'l1', 'l2'"),
+    ({"penalty": "l3"}, "penalty must be 'l0', 'l1', 'l2'"),
     ({"penalty": rc.penalties.L1}, "penalty must be"),
     ({"fit_intercept": "no"}, "fit_intercept must be True or False"),
     ({"tol": -1}, "tol must be"),

@@ -29,6 +29,8 @@ each_estimator = pytest.mark.parametrize("name", ["Lasso", "ElasticNet"])
         rc.Ridge(),
         rc.RidgeCV(),
         rc.RidgeCV(cv=3),
+        rc.BestSubset(time_limit=np.inf),
+        rc.BestSubset(2, ridge=0.01, time_limit=np.inf),
     ]
 )
 def test_scikit_learn_checks(estimator, check):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import regcore as rc
 from regcore import _isa
 from regcore.penalties import L1L2
-from tests import glms, test_losses
+from tests import glms, subsets, test_losses
 from tests.problems import alpha_max, assert_certified, objective, regression, sparse_regression
 
 LAYOUTS = {
@@ -133,6 +133,23 @@ def test_a_gram_under_new_row_weights(layout):
     fit = rc.solve(layout(X), y, 1e-5, loss="logistic", penalty="l2", tol=1e-13)
     assert fit.method == "full_gram"
     np.testing.assert_allclose(1e-5 * fit.coef, (y - fit.predict(X)) @ X / len(y), atol=1e-8)
+
+
+@subsets.each_tree
+def test_subset_trees(monkeypatch, tree):
+    X, y = subsets.hard(53, 37)
+    subsets.leave_to_tree(monkeypatch, tree)
+    for k, least in enumerate(subsets.Squares(X, y, 0.1).least_by_size(5)[2:], 2):
+        assert rc.best_subset(X, y, k, 0.1, np.inf).objective == pytest.approx(least)
+
+
+@pytest.mark.parametrize("p", [67, 1003])
+def test_subset_swaps(p):
+    X, y = subsets.hard(61, p)
+    oracle = subsets.Squares(X, y)
+    for fit in rc.path(X, y, 5, eps=0.03, penalty="l0"):
+        least = oracle.best_neighbour(fit.coef.nonzero()[0], fit.alpha)
+        assert fit.objective == pytest.approx(least)
 
 
 def test_real_text(dataset):

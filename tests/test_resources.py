@@ -20,7 +20,9 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import regcore as rc
+from regcore._subsets._branching import Branching
 from regcore._threads import default_thread_count
+from tests import subsets
 from tests.problems import assert_certified, objective, regression, sparse_regression
 
 
@@ -187,6 +189,40 @@ def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     assert time.process_time() - sent[0] < 0.4
     X, y = regression(200, 3000)
     assert_certified(X, y, rc.solve(X, y, 0.1))
+
+
+def threaded_subset(n_threads=2):
+    return rc.best_subset(*subsets.hard(80, 34), 9, 0.01, np.inf, n_threads=n_threads).coef
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_best_subset_is_the_same_in_any_thread_or_process():
+    expected = threaded_subset(1)
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(threaded_subset, [2, 2, 7]))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        results += pool.map_async(threaded_subset, [2]).get(timeout=120)
+    assert_allclose(results, [expected] * 4, atol=1e-10)
+
+
+@pytest.mark.usefixtures("_interruptible")
+@subsets.each_tree
+def test_ctrl_c_ends_a_proof_that_nothing_else_would(monkeypatch, tree):
+    timer, advance = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]), Branching.advance
+
+    def advance_and_interrupt(*arguments):
+        if timer.ident is None:
+            timer.start()
+        return advance(*arguments)
+
+    subsets.leave_to_tree(monkeypatch, tree)
+    subsets.shorten_turns(monkeypatch, np.inf)
+    monkeypatch.setattr(Branching, "advance", advance_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        rc.best_subset(*subsets.hard(170, 150), 40, 0.001, np.inf, n_threads=2)
+    X, y = subsets.hard(30, 10)
+    least = subsets.Squares(X, y).best(4)[0]
+    assert rc.best_subset(X, y, 4, 0, np.inf).objective == pytest.approx(least)
 
 
 def test_omp_num_threads_limits_the_default(monkeypatch):
