@@ -9,6 +9,7 @@ from regcore.estimators._group_lasso import GroupLasso, GroupLassoCV
 from regcore.estimators._legendre import LegendreFeatures
 from regcore.estimators._logistic import LogisticRegression
 from regcore.estimators._logistic_cv import LogisticRegressionCV
+from regcore.estimators._mlp import MLPClassifier, MLPRegressor
 from regcore.estimators._multi_task import (
     MultiTaskElasticNet,
     MultiTaskElasticNetCV,
@@ -35,6 +36,8 @@ __all__ = [
     "LinearSVC",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "MLPClassifier",
+    "MLPRegressor",
     "MultiTaskElasticNet",
     "MultiTaskElasticNetCV",
     "MultiTaskLasso",

@@ -1,0 +1,1 @@
+"""Fully connected networks: their settings, data and training."""
