@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from regcore import diagnostics, losses, penalties, prox
 from regcore._config import __version__, show_config
+from regcore._minimize import minimize
 from regcore._results import Fit, Path
 from regcore._shrinkage import james_stein
 from regcore.selection import CrossValidation, cross_validate
@@ -81,6 +82,7 @@ __all__ = [
     "james_stein",
     "lasso_path",
     "losses",
+    "minimize",
     "path",
     "penalties",
     "prox",

@@ -71,7 +71,7 @@ class Fit(Result):
         n_iter: The number of outer iterations.
         method: The kernel that finished the fit: "full_gram", "gram_cache", "column_sweeps",
             "row_gram", "qr", "krylov", "dual_sweeps" or "interior_point"; or for `best_subset`,
-            "local_search" or "branch_and_bound".
+            "local_search" or "branch_and_bound"; or for `minimize`, "proximal_gradient".
         feature_names: The column names, if X was a frame whose names are all strings. A
             categorical column has a feature for each level, named column_level.
         classes: The labels of a classifier; None for regression.
@@ -81,6 +81,8 @@ class Fit(Result):
             `alpha` is the Lagrange multiplier, and `n_iter` counts penalised solves.
         sigma: The limit on the residual, for `basis_pursuit`, whose `objective` is the norm.
         norm: That of the coefficients, if the fit had either limit.
+        n_calls: How often `minimize` called its function.
+        validation_scores: If `minimize` was given `validation`: the start's, then each iterate's.
     """
 
     coef: Floats
@@ -98,6 +100,8 @@ class Fit(Result):
     radius: float | None = None
     sigma: float | None = None
     norm: float | None = None
+    n_calls: int | None = None
+    validation_scores: Floats | None = None
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The linear predictor, X @ coef + intercept + offset."""
@@ -110,7 +114,8 @@ class Fit(Result):
         return self.loss.mean(self.decision_function(X, offset))
 
     def __repr__(self) -> str:
-        size = np.abs(np.atleast_2d(self.coef)).max(axis=0)
+        coef = self.coef.reshape(-1, (1, *self.coef.shape)[-1])
+        size = np.abs(coef).max(axis=0)
         n_chosen = np.count_nonzero(size)
         lines = [
             f"Fit at alpha {self.alpha:.4g}: {n_chosen} of {len(size)} features, by {self.method}",
@@ -121,12 +126,13 @@ class Fit(Result):
             lines.append(f"  norm {self.norm:.8g}, within radius {self.radius:.8g}")
         if self.sigma is not None:
             lines.append(f"  the least norm with a residual within sigma {self.sigma:.8g}")
+        if (scores := self.validation_scores) is not None:
+            lines.append(f"  validation score {scores.min():.8g}, at iteration {lowest(scores)}")
         shown = np.argsort(-size, kind="stable")[: min(n_chosen, _MOST_FEATURES_SHOWN)]
-        rows = [("intercept", self.intercept)] + [
-            (self.feature_names[j] if self.feature_names else f"x{j}", self.coef[..., j])
-            for j in shown
+        rows = [("intercept", self.intercept)] * (self.n_calls is None) + [
+            (self.feature_names[j] if self.feature_names else f"x{j}", coef[:, j]) for j in shown
         ]
-        width = max(len(name) for name, _ in rows)
+        width = max((len(name) for name, _ in rows), default=0)
         for name, values in rows:
             numbers = "".join(f"{value:13.5g}" for value in np.ravel(values)[:5])
             lines.append(f"  {name:{width}}{numbers}{' ...' if np.size(values) > 5 else ''}")

@@ -46,7 +46,7 @@ cdef class HeldLoss(Smooth):
         for k in range(self.size):
             self.pull[k], self.pull_at_x[k] = self.pull[k] + (v[k] - self.pull_at_x[k]), v[k]
 
-    cdef double attempt(self, const double* step) except? -1 nogil:
+    cdef double attempt(self, const double* point, const double* step) except? -1 nogil:
         self.quadratic.product(step, self.image)
         return simd.dot(self.size, step, self.image)
 

@@ -35,16 +35,16 @@ py.extension_module(
 )
 
 foreach name : [
-  '_accelerated', '_backprop', '_bilinear', '_block_newton', '_blocks', '_bytes', '_cd',
-  '_certificate', '_clusters', '_coupled', '_curvature', '_custom', '_dense', '_dense_rows',
+  '_accelerated', '_backprop', '_bilinear', '_block_newton', '_blocks', '_bytes', '_callbacks',
+  '_cd', '_certificate', '_clusters', '_coupled', '_curvature', '_custom', '_dense', '_dense_rows',
   '_descent', '_design', '_elementwise', '_engine', '_exchange', '_factor', '_fitted',
-  '_group_screen', '_groups', '_history', '_images', '_jumps', '_kronecker', '_lapack', '_layers',
-  '_leaps', '_ledger', '_line', '_local', '_loss', '_mapping', '_margins', '_memory', '_method',
-  '_model', '_newton', '_outputs', '_panels', '_penalty', '_perspective', '_preconditioner',
-  '_products', '_prox', '_qr', '_ray_factor', '_rays', '_reflections', '_relaxation', '_roster',
-  '_row_lists', '_sampled', '_scatter', '_screen', '_separable', '_smooth', '_sparse',
-  '_subproblem', '_table', '_tableau', '_targets', '_team', '_tiled', '_together', '_tree',
-  '_whole', '_working_set',
+  '_group_screen', '_groups', '_guarded', '_history', '_images', '_jumps', '_kronecker', '_lapack',
+  '_layers', '_leaps', '_ledger', '_line', '_local', '_loss', '_mapping', '_margins', '_memory',
+  '_method', '_model', '_newton', '_outputs', '_panels', '_penalty', '_perspective',
+  '_preconditioner', '_products', '_prox', '_qr', '_ray_factor', '_rays', '_reflections',
+  '_relaxation', '_roster', '_row_lists', '_sampled', '_scatter', '_screen', '_secants',
+  '_separable', '_smooth', '_sparse', '_subproblem', '_table', '_tableau', '_targets', '_team',
+  '_tiled', '_together', '_tree', '_whole', '_working_set',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'regcore', install: true)
 endforeach
@@ -57,6 +57,8 @@ py.install_sources(
   '_completion/__init__.py', '_completion/_certificate.py', '_completion/_factors.py',
   '_completion/_pattern.py', '_completion/_problem.py', '_completion/_solver.py',
   '_completion/_spectrum.py', '_completion/_steps.py',
+  '_minimize/__init__.py', '_minimize/_api.py', '_minimize/_balls.py', '_minimize/_function.py',
+  '_minimize/_terms.py',
   '_network/__init__.py', '_network/_model.py', '_network/_settings.py', '_network/_training.py',
   '_ridge/__init__.py', '_ridge/_complement.py', '_ridge/_data.py', '_ridge/_forms.py',
   '_ridge/_krylov.py', '_ridge/_leave_out.py', '_ridge/_pencil.py', '_ridge/_rank.py',
@@ -89,11 +91,12 @@ py.install_sources(
   'solvers/_responses.py', 'solvers/_run.py', 'solvers/_scored.py', 'solvers/_scoring.py',
   'solvers/_smooth.py', 'solvers/_solutions.py', 'solvers/_span.py', 'solvers/_squared.py',
   'solvers/_squared_hinge.py', 'solvers/_start.py', 'solvers/_tied.py',
-  '_backprop.pyi', '_bilinear.pyi', '_coupled.pyi', '_custom.pyi', '_dense.pyi', '_descent.pyi',
-  '_design.pyi', '_elementwise.pyi', '_engine.pyi', '_exchange.pyi', '_fitted.pyi', '_groups.pyi',
-  '_isa.pyi', '_lapack.pyi', '_layers.pyi', '_leaps.pyi', '_ledger.pyi', '_local.pyi', '_loss.pyi',
-  '_margins.pyi', '_model.pyi', '_penalty.pyi', '_perspective.pyi', '_products.pyi', '_sampled.pyi',
-  '_scatter.pyi', '_separable.pyi', '_smooth.pyi', '_sparse.pyi', '_tableau.pyi', '_targets.pyi',
-  '_team.pyi', '_tree.pyi', '_whole.pyi',
+  '_backprop.pyi', '_bilinear.pyi', '_callbacks.pyi', '_coupled.pyi', '_custom.pyi', '_dense.pyi',
+  '_descent.pyi', '_design.pyi', '_elementwise.pyi', '_engine.pyi', '_exchange.pyi', '_fitted.pyi',
+  '_groups.pyi', '_guarded.pyi', '_isa.pyi', '_lapack.pyi', '_layers.pyi', '_leaps.pyi',
+  '_ledger.pyi', '_local.pyi', '_loss.pyi', '_margins.pyi', '_model.pyi', '_penalty.pyi',
+  '_perspective.pyi', '_products.pyi', '_sampled.pyi', '_scatter.pyi', '_separable.pyi',
+  '_smooth.pyi', '_sparse.pyi', '_tableau.pyi', '_targets.pyi', '_team.pyi', '_tree.pyi',
+  '_whole.pyi',
   subdir: 'regcore', preserve_path: true,
 )
