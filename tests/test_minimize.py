@@ -324,3 +324,16 @@ def test_a_faulty_function_gets_a_clear_error(fun, error, message):
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         rc.minimize(**{"fun": bowl, "x0": [0, 0], **options})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_l0_converges_on_correlated_features_of_mixed_units(seed):
+    rng = np.random.default_rng(seed)
+    A = (rng.standard_normal((80, 30)) + 2 * rng.standard_normal((80, 1))) * np.logspace(-1, 1, 30)
+    b = A[:, ::3] @ rng.standard_normal(10)
+
+    def fun(w):
+        return np.mean((A @ w - b) ** 2) / 2, (A @ w - b) @ A / 80
+
+    w = rc.minimize(fun, 100 * rng.standard_normal(30), 20, penalty="l0", max_iter=2000).coef
+    assert_allclose(w[w != 0], np.linalg.lstsq(A[:, w != 0], b)[0], rtol=1e-3)

@@ -28,6 +28,8 @@ cdef enum:
 cdef double GROWTH = 1.15
 # The stiffness falls by this factor at a time, while it is that far above all recent curvature.
 cdef double SLACK = 8
+# The floor that a failed leap puts under the stiffness falls by this factor at each step.
+cdef double FADING = 1.02
 # A step this small beside the iterate measures only rounding.
 cdef double SHORTEST_STEP = 64 * DBL_EPSILON
 # The iterate's size counts as at least this share of the start's, so that zero can be reached.
@@ -136,6 +138,13 @@ cdef class Descent(Accelerator):
     cdef bint is_telling(self, double square) noexcept nogil:
         return square > (SHORTEST_STEP * self.length) ** 2
 
+    cdef bint changes_support(self) noexcept nogil:
+        cdef int k
+        for k in range(self.size):
+            if (self.z[k] == 0) != (self.x[k] == 0):
+                return True
+        return False
+
     cdef double extent(self) noexcept nogil:
         return max(self.length, LEAST_SIZE * self.first_length)
 
@@ -186,6 +195,9 @@ cdef class Descent(Accelerator):
             ) or not (square or self.has_momentum):
                 return True
             needed = curvature / square if square else 0
+            if not self.penalty.is_convex and self.changes_support():
+                # Steps this long would soon repeat the leap, and each failure costs the momentum.
+                self.least_stiffness = min(2 * self.stiffness, needed)
         if not self.has_momentum:
             # Far along a steep function, the curvature overstates what a shorter step meets.
             self.stiffness = max(2 * self.stiffness, min(needed, 1e3 * self.stiffness))
@@ -213,6 +225,7 @@ cdef class Descent(Accelerator):
         self.slope, self.new_slope, self.has_slope = self.new_slope, self.slope, True
         self.value, self.objective = self.function.value, self.new_objective
         self.lowest, self.length = min(self.lowest, self.objective), length_of(self.size, self.x)
+        self.least_stiffness /= FADING
         self.take_stock()
         if self.is_telling(square):
             self.adapt(fabs(curvature) / square)
@@ -279,15 +292,14 @@ cdef class Descent(Accelerator):
 
         Try the first doubling that changes it, and then the length that suits the curvature met.
         """
-        cdef int _, k
+        cdef int _
         cdef bint differs = False
         cdef double square = 0, curvature, held = self.stiffness
         self.restart()
         for _ in range(MOST_DOUBLINGS):
             self.stiffness /= 2
             square = self.propose(self.function)
-            for k in range(self.size):
-                differs |= (self.z[k] == 0) != (self.x[k] == 0)
+            differs = self.changes_support()
             if differs:
                 break
         for _ in range(2 * differs):
