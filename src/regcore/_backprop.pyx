@@ -11,6 +11,8 @@ from regcore._team cimport share
 # A strip has about this many weights, so that their gradient is still in the cache when it is used.
 cdef int STRIP_SIZE = 4800
 cdef int STRIP_STEP = 48
+# A sparse row is searched for each strip, which should then hold a few of its entries.
+cdef double FEWEST_ENTRIES = 16, TALLEST_SPARSE = 8
 
 
 cdef class Backprop(Network):
@@ -22,7 +24,7 @@ cdef class Backprop(Network):
         cdef int index
         self.loss, self.weights, self.batch_size = loss, weights, batch_size
         self.targets, self.codes = (y, None) if y.ndim == 2 else (None, y)
-        self.make_slots(batch_size)
+        self.make_slots(batch_size, not self.is_sparse)
         self.deltas = <Grid*>self.allocate(self.n_layers * sizeof(Grid))
         for index in range(self.n_layers):
             self.deltas[index] = self.new_grid(batch_size, self.layers[index + 1].input.ld)
@@ -67,6 +69,9 @@ cdef class Backprop(Network):
             n_in = self.layers[index].n_in
             height = given or STRIP_STEP * max(
                 1, STRIP_SIZE // STRIP_STEP // max(self.layers[index].n_out, 16))
+            if given is None and index == 0 and self.is_sparse:
+                entries = (self.starts[self.n_rows] + 1.0) / self.n_rows * height / n_in
+                height *= <int>min(1 + FEWEST_ENTRIES / entries, TALLEST_SPARSE)
             for first in range(0, n_in + 1, height):
                 strips.append(
                     Strip(index, first, min(height, n_in + 1 - first), min(height, n_in - first)))
@@ -103,7 +108,7 @@ cdef class Backprop(Network):
         cdef Grid delta
         for i in range(slot, slot + count):
             self.load(i, self.rows[i])
-        self.forward(slot, count)
+        self.forward(slot, count, NULL)
         self.band_losses[band] = self.score(
             count, self.rows + slot, part(self, self.layers[self.n_layers].input, slot, 0),
             part(self, self.deltas[self.n_layers - 1], slot, 0), worker)

@@ -54,11 +54,16 @@ cdef class Shrinker(Owner):
         cdef Proposal given = self.proposal
         cdef int k, width, first = 0
         cdef double step
+        if not (self.penalty.has_blocks or self.penalty.is_whole):
+            for k in range(count):
+                self.steps[k] = 1 / given.stiffness[k]
+                given.start[k] -= self.steps[k] * given.slope[k]
+            return self.penalty.prox_all(count, features, given.start, self.steps)
         while first < count:
             width = count if self.penalty.is_whole else self.penalty.width(features[first])
             for k in range(first, first + width):
                 self.steps[k] = given.stiffness[features[k]]
-            step = width / (simd.sum(width, self.steps + first) if width > 1 else self.steps[first])
+            step = width / simd.sum(width, self.steps + first)
             for k in range(first, first + width):
                 self.z[k] = given.start[features[k]] - step * given.slope[features[k]]
                 self.steps[k] = step

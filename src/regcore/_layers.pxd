@@ -36,7 +36,7 @@ cdef extern from "_simd/layers.h" nogil:
         double* stiffness
 
     ctypedef struct LayerKernels:
-        bint (*copy)(Py_ssize_t, const void*, void*) noexcept nogil
+        bint (*are_finite)(Py_ssize_t, const void*) noexcept nogil
         void (*widen)(Py_ssize_t, const void*, Py_ssize_t, double*) noexcept nogil
         void (*narrow)(Py_ssize_t, double, const double*, void*, Py_ssize_t) noexcept nogil
         void (*activate)(Activation, Py_ssize_t, void*) noexcept nogil
@@ -86,7 +86,8 @@ cdef class Network(Owner):
     cdef Layer* layers
     cdef char* parameters
     cdef char* one
-    cdef bint is_sparse, is_finite
+    cdef bint is_sparse
+    cdef readonly bint is_finite
     cdef const char* values
     cdef const int* indices
     cdef const long long* starts
@@ -96,12 +97,13 @@ cdef class Network(Owner):
     cdef double row_cost
     cdef char* predictions
 
-    cdef int make_slots(self, size_t count) except -1
+    cdef int make_slots(self, size_t count, bint copies_rows) except -1
     cdef Grid new_grid(self, size_t n_rows, int ld) except *
     cdef void multiply(self, int n_rows, int n_columns, int depth, Grid a, bint flips_a, Grid b,
                        bint flips_b, Grid out, bint adds) noexcept nogil
     cdef void load(self, int slot, int row) noexcept nogil
-    cdef void forward(self, int slot, int count) noexcept nogil
+    cdef void forward(self, int slot, int count, const char* in_place) noexcept nogil
+    cdef void enter(self, int slot, int count, const char* in_place) noexcept nogil
     cdef void drop(self, int index, int slot, int count, Grid grid) noexcept nogil
 
 

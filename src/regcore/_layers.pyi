@@ -8,7 +8,8 @@ from regcore._team import Team
 ACTIVATIONS: tuple[str, ...]
 
 class Network:
+    is_finite: bool
     def __init__(
         self, parameters: NDArray[Any], sizes: Sequence[int], activation: str, X: Any, team: Team
     ) -> None: ...
-    def predict(self) -> NDArray[Any] | None: ...
+    def predict(self) -> NDArray[Any]: ...

@@ -49,20 +49,20 @@ cdef class Network(Owner):
         self.kernels.narrow(1, 1, &one, self.one, 1)
 
     def predict(self):
-        """The last layer's values before any link; or None if a dense X is not finite."""
+        """The last layer's values before any link. Unless `is_finite` then, X may not be."""
         cdef int n_bands = (self.n_rows + BAND - 1) // BAND
         out = np.empty((self.n_rows, self.layers[self.n_layers].n_in), self.arrays[0].dtype)
         if not self.predictions:
-            self.make_slots(min(self.n_rows, BAND) if n_bands == 1 else BAND * self.team.size)
+            self.make_slots(self.n_rows if n_bands == 1 else BAND * self.team.size, False)
         self.predictions, self.is_finite = address(out), True
         with nogil:
             self.team.run(predict_task, <void*>self, n_bands, self.n_rows * self.row_cost)
-        return out if self.is_finite else None
+        return out
 
-    cdef int make_slots(self, size_t count) except -1:
+    cdef int make_slots(self, size_t count, bint copies_rows) except -1:
         """Room for so many rows at a time."""
         cdef int index
-        for index in range(self.is_sparse, self.n_layers + 1):
+        for index in range(0 if copies_rows else 1, self.n_layers + 1):
             self.layers[index].input = self.new_grid(count, padded(self.layers[index].n_in + 1))
         self.sparse_rows = <SparseRow*>self.allocate(count * sizeof(SparseRow))
         return 0
@@ -97,8 +97,7 @@ cdef class Network(Owner):
         cdef char* dropped
         cdef int count
         if not self.is_sparse:
-            if not self.kernels.copy(layer.n_in, values, part(self, layer.input, slot, 0).data):
-                self.is_finite = False
+            memcpy(part(self, layer.input, slot, 0).data, values, layer.n_in * self.itemsize)
             return
         count = self.starts[row + 1] - start
         if layer.dropout:
@@ -107,24 +106,16 @@ cdef class Network(Owner):
             self.drop(0, slot, 1, Grid(dropped, count))
         self.sparse_rows[slot] = SparseRow(count, self.indices + start, values)
 
-    cdef void forward(self, int slot, int count) noexcept nogil:
-        """For the rows that are loaded in these slots."""
-        cdef int i, index, zero = 0
+    cdef void forward(self, int slot, int count, const char* in_place) noexcept nogil:
+        """For the rows that are loaded in these slots, or if not NULL those of X from there on."""
+        cdef int i, index
         cdef Layer* layer
-        cdef Grid given, out, weights
-        cdef SparseRow row
+        cdef Grid given
         for index in range(self.n_layers):
-            layer = self.layers + index
-            out, weights = part(self, layer[1].input, slot, 0), weights_of(self, layer)
-            if index == 0 and self.is_sparse:
-                for i in range(count):
-                    row = self.sparse_rows[slot + i]
-                    self.kernels.sparse(row.count, row.indices, row.values, 0, layer.n_out,
-                                        weights.data, part(self, out, i, 0).data, False)
-                    self.kernels.sparse(1, &zero, self.one, 0, layer.n_out,
-                                        part(self, out, i, 0).data,
-                                        part(self, weights, layer.n_in, 0).data, True)
+            if index == 0 and (self.is_sparse or in_place != NULL):
+                self.enter(slot, count, in_place)
                 continue
+            layer = self.layers + index
             given = part(self, layer.input, slot, 0)
             if index:
                 self.kernels.activate(self.activation, <size_t>count * given.ld, given.data)
@@ -134,8 +125,27 @@ cdef class Network(Owner):
                     (<float*>part(self, given, i, layer.n_in).data)[0] = 1
                 else:
                     (<double*>part(self, given, i, layer.n_in).data)[0] = 1
-            self.multiply(count, layer.n_out, layer.n_in + 1, given, False, weights, False, out,
-                          False)
+            self.multiply(count, layer.n_out, layer.n_in + 1, given, False, weights_of(self, layer),
+                          False, part(self, layer[1].input, slot, 0), False)
+
+    cdef void enter(self, int slot, int count, const char* in_place) noexcept nogil:
+        """The first layer, for rows without a 1. What is not finite in them reaches its output."""
+        cdef Layer* layer = self.layers
+        cdef Grid out = part(self, layer[1].input, slot, 0), weights = weights_of(self, layer)
+        cdef SparseRow row
+        cdef int i, zero = 0
+        if in_place:
+            self.multiply(count, layer.n_out, layer.n_in, Grid(<char*>in_place, layer.n_in), False,
+                          weights, False, out, False)
+        for i in range(count):
+            if self.is_sparse:
+                row = self.sparse_rows[slot + i]
+                self.kernels.sparse(row.count, row.indices, row.values, 0, layer.n_out,
+                                    weights.data, part(self, out, i, 0).data, False)
+            self.kernels.sparse(1, &zero, self.one, 0, layer.n_out, part(self, out, i, 0).data,
+                                part(self, weights, layer.n_in, 0).data, True)
+        if not self.kernels.are_finite(<size_t>count * out.ld, out.data):
+            self.is_finite = False
 
     cdef void drop(self, int index, int slot, int count, Grid grid) noexcept nogil:
         """Apply a layer's mask for these slots, which is the same until `key` changes."""
@@ -153,9 +163,10 @@ cdef void predict_task(void* network, int start, int stop, int worker) noexcept 
 cdef void predict_band(Network net, int first, int slot) noexcept nogil:
     cdef int i, count = min(<int>BAND, net.n_rows - first)
     cdef Layer* last = net.layers + net.n_layers
-    for i in range(count):
+    cdef Grid X = Grid(<char*>net.values, net.layers.n_in)
+    for i in range(count if net.is_sparse else 0):
         net.load(slot + i, first + i)
-    net.forward(slot, count)
+    net.forward(slot, count, NULL if net.is_sparse else part(net, X, first, 0).data)
     for i in range(count):
         memcpy(part(net, Grid(net.predictions, last.n_in), first + i, 0).data,
                part(net, last.input, slot + i, 0).data, last.n_in * net.itemsize)

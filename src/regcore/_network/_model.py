@@ -88,10 +88,10 @@ class Model(NamedTuple):
         model = self.astype(np.result_type(self.parameters, precision_of(X)))
         X = as_rows(X, model.parameters.dtype)
         with self.threads(X.shape[0]) as team:
-            predictor = Network(*model, X, team).predict()
-        if predictor is None or not isinstance(X, np.ndarray):
+            network = Network(*model, X, team)
+            predictor = network.predict()
+        if not network.is_finite:
             check_rows(X)
-        assert predictor is not None
         return predictor
 
 

@@ -10,12 +10,11 @@
 
 TEMPLATE real NAMED(flush)(real x, real least) { return SIZE(x) < least ? 0 : x; }
 
-static int NAMED(copy)(ptrdiff_t n, const void *source, void *target) {
-    const real *x = source;
-    real *out = target;
+static int NAMED(are_finite)(ptrdiff_t n, const void *values) {
+    const real *x = values;
     int is_bad = 0;
     _Pragma("omp simd reduction(| : is_bad)")
-    for (ptrdiff_t i = 0; i < n; i++) is_bad |= !(SIZE(out[i] = x[i]) < INFINITY);
+    for (ptrdiff_t i = 0; i < n; i++) is_bad |= !(SIZE(x[i]) < INFINITY);
     return !is_bad;
 }
 
@@ -167,7 +166,7 @@ static void NAMED(scale_columns)(int n_rows, int width, void *matrix, const doub
 }
 
 static const LayerKernels NAMED(layers) = {
-    NAMED(copy), NAMED(widen), NAMED(narrow), NAMED(activate), NAMED(chain), NAMED(drop),
+    NAMED(are_finite), NAMED(widen), NAMED(narrow), NAMED(activate), NAMED(chain), NAMED(drop),
     NAMED(sparse), NAMED(update), NAMED(column_squares), NAMED(scale_columns),
 };
 

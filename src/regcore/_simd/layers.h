@@ -29,8 +29,7 @@ typedef struct {
 } Proposal;
 
 typedef struct {
-    /* Returns whether all are finite. */
-    int (*copy)(ptrdiff_t n, const void *x, void *out);
+    int (*are_finite)(ptrdiff_t n, const void *x);
     void (*widen)(ptrdiff_t n, const void *x, ptrdiff_t step, double *out);
     /* out = scale * x */
     void (*narrow)(ptrdiff_t n, double scale, const double *x, void *out, ptrdiff_t step);
