@@ -6,11 +6,11 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from regcore._isa cimport simd
+from regcore._isa cimport Candidates, simd
 from regcore._memory cimport Scratch, reserve
 from regcore._relaxation cimport Relaxation
 from regcore._select cimport kth_smallest
-from regcore._tableau cimport Rows, Tableau
+from regcore._tableau cimport Rows, Tableau, line_of
 from regcore._tree cimport Node, Tree, is_late
 
 cdef enum:
@@ -39,7 +39,7 @@ cdef class Perspective(Tree):
     cdef Relaxation relaxed
     cdef Tableau tableau
     cdef const double[::1] first_pulls, stiffness
-    cdef double rounding
+    cdef double rounding, most_error
     # The leading `n_free` of `order` may still be chosen.
     cdef int* order
     cdef int* place
@@ -61,6 +61,8 @@ cdef class Perspective(Tree):
         self.rows, self.first_pulls, self.stiffness = rows, first_pulls, stiffness
         self.relaxed = Relaxation(rows, first_pulls, stiffness, capacity)
         self.tableau, self.rounding = Tableau(rows, first_pulls), rounding
+        # The stiffness bounds the coefficients of any subset, and so the error of its residual.
+        self.most_error = rounding * (1 + (self.most / stiffness.min()) ** 0.5) ** 2
         self.tableau.make_room(self.most, 256)
         self.order, self.place = self.ints(p), self.ints(p)
         self.shut, self.wanted = self.ints(p), self.ints(p)
@@ -107,6 +109,7 @@ cdef class Perspective(Tree):
                 continue
             feature = self.round_off(n_left)
             if not self.n_free:
+                self.close(self.tableau.residual, -1)
                 break
             if feature < 0:
                 feature = self.order[0]
@@ -146,15 +149,29 @@ cdef class Perspective(Tree):
         cdef int first, j, count, p = self.rows.n_features, size = self.n_chosen
         cdef double residual = self.tableau.fit(size, self.chosen)
         self.offer(residual, size, self.chosen)
+        self.close(residual, -1)
         for first in range(0, p if size < self.most else 0, 256):
             count = min(self.tableau.width, p - first)
             self.tableau.spread(first, count)
             self.tableau.find_entries(count, self.spare)
             for j in range(count):
-                if residual - self.spare[j] < self.incumbent:
+                if residual - self.spare[j] - self.most_error < self.incumbent:
                     self.chosen[size] = first + j
                     self.offer(residual - self.spare[j], size + 1, self.chosen)
+                    self.close(residual - self.spare[j], j)
         return self.spend(p * (2 + size * (1 + size / 20.0)))
+
+    cdef void close(self, double residual, int entrant) noexcept nogil:
+        """Allow for rounding in the residual of the tableau's subset, with any entrant."""
+        cdef Candidates outside = self.tableau.outside
+        cdef double step = outside.pull[entrant] / outside.room[entrant] if entrant >= 0 else 0
+        cdef double mass = 1 + fabs(step)
+        cdef const double* line
+        cdef int k
+        for k in range(self.tableau.size):
+            line = line_of(self.tableau, k)
+            mass += fabs(line[self.tableau.width] - (step and step * line[entrant]))
+        self.least_closed = min(self.least_closed, residual - self.rounding * mass * mass)
 
     cdef int save(self) except -1 nogil:
         cdef int size = self.relaxed.size

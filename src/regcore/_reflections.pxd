@@ -20,7 +20,7 @@ cdef class Reflections(Owner):
     cdef int load(self, int count, const int* features, int n_chosen,
                   const int* chosen) except -1 nogil
     cdef int take(self, Triangle source, int count) except -1 nogil
-    cdef bint reflect(self, int column, int first, int stop) noexcept nogil
+    cdef bint reflect(self, int column, int first, int stop, double least_length) noexcept nogil
     cdef double residual(self) noexcept nogil
     cdef int arrange(self, int count, int* features, Triangle* out, Tree tree) except -1 nogil
     cdef void swap(self, int column, int other) noexcept nogil

@@ -1,6 +1,7 @@
 """Householder factors of some columns and the target, for the search by leaps and bounds."""
 
 cimport cython
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, copysign, sqrt
 from libc.string cimport memcpy, memset
 
@@ -13,8 +14,8 @@ from regcore._tree cimport is_late
 cdef class Reflections(Owner):
     """`root` has the features' columns and then the target, in any coordinates that keep angles.
 
-    A column whose part outside the span of those before it is no longer than `least_length`
-    depends on them.
+    A chosen column depends on those before it if its part outside their span is no longer than
+    `least_length`. A candidate may be chosen without them, so only rounding is ever cut from it.
     """
 
     def __init__(self, const double[:, ::1] root, double least_length):
@@ -43,7 +44,7 @@ cdef class Reflections(Owner):
                 row[count + n_chosen - 1 - k] = self.root[i, chosen[k]]
             self.matrix.target[i] = self.root[i, self.root.shape[1] - 1]
         for k in range(count + n_chosen - 1, count - 1, -1):
-            self.reflect(k, 0, k)
+            self.reflect(k, 0, k, self.least_length)
         return 0
 
     cdef int take(self, Triangle source, int count) except -1 nogil:
@@ -58,7 +59,7 @@ cdef class Reflections(Owner):
         self.matrix.rest = source.rest
         return 0
 
-    cdef bint reflect(self, int column, int first, int stop) noexcept nogil:
+    cdef bint reflect(self, int column, int first, int stop, double least_length) noexcept nogil:
         """Turn a column into one more finished row, and a run of others with it, if it is new."""
         cdef int i, count = self.matrix.n_rows - self.top
         cdef Py_ssize_t ld = self.matrix.ld
@@ -68,7 +69,7 @@ cdef class Reflections(Owner):
         for i in range(count):
             normal[i] = rows[i * ld + column]
         cdef double length = sqrt(simd.dot(count, normal, normal))
-        if length <= self.least_length:
+        if length <= least_length:
             return False
         length = copysign(length, normal[0])
         normal[0] += length
@@ -95,7 +96,7 @@ cdef class Reflections(Owner):
         """
         cdef int i, j, best, first = self.top, n_rows = self.matrix.n_rows
         cdef int most = min(count, 2 * self.root.shape[0])
-        cdef double gain, least
+        cdef double gain, least, rounding = 4 * DBL_EPSILON * sqrt(self.root.shape[0])
         cdef double* row
         memset(self.squares, 0, count * sizeof(double))
         memset(self.cross, 0, count * sizeof(double))
@@ -114,12 +115,13 @@ cdef class Reflections(Owner):
                     best, least = j, gain
             self.swap(i, best)
             features[i], features[best] = features[best], features[i]
-            if most - i <= n_rows - self.top and most < count:
-                # No more rows of zeros will fit, so the column takes a row whatever it is.
-                self.top += not self.reflect(i, i + 1, count)
-                self.row_of[i] = self.top - 1
-            else:
-                self.row_of[i] = self.top - 1 if self.reflect(i, i + 1, count) else -1
+            self.row_of[i] = self.top
+            if not self.reflect(i, i + 1, count, rounding):
+                # If no more rows of zeros will fit, the column takes a row whatever it is.
+                if most < count and most - i <= n_rows - self.top:
+                    self.top += 1
+                else:
+                    self.row_of[i] = -1
             if self.row_of[i] >= 0:
                 row = self.matrix.data + self.row_of[i] * self.matrix.ld
                 simd.add_product(count - i, -1, row + i, row + i, NULL, self.squares + i)

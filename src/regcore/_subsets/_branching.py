@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import time
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -60,11 +61,18 @@ class Branching(ABC):
         """No subset leaves a smaller residual."""
         return min(self._least_closed, self._open[0][0] if self._open else math.inf)
 
+    def can_advance(self, seconds: float) -> bool:
+        return not (self.is_stuck or self.is_finished) and bool(self.trees or self.spent < seconds)
+
     def advance(self, incumbent: float, deadline: float) -> list[Indices]:
         """Search for a short while. Returns any subsets found that beat the incumbent."""
+        start, is_built = time.perf_counter(), bool(self.trees)
         self._prepare()
-        if self.is_stuck:
-            return []
+        found = [] if self.is_stuck else self._explore(incumbent, deadline)
+        self.spent += (time.perf_counter() - start) * is_built
+        return found
+
+    def _explore(self, incumbent: float, deadline: float) -> list[Indices]:
         count = min(len(self._open), _NODES_PER_THREAD * len(self.trees))
         nodes = [heapq.heappop(self._open) for _ in range(count)]
         trees, budget = self.trees[:count], self._budget

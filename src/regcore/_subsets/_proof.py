@@ -48,33 +48,27 @@ class Proof:
             if (start := time.perf_counter()) >= deadline:
                 self.has_run_out = True
                 return
-            trees = [
-                each
-                for each in trees
-                if not each.is_stuck and (each.trees or start + each.spent < deadline)
-            ]
+            self.is_exhausted |= any(each.is_finished for each in trees)
+            trees = [each for each in trees if each.can_advance(deadline - start)]
             leader = max(trees, key=lambda each: each.bound, default=None)
             turns = [each.spent / (_LEADERS_SHARE if each is leader else 1) for each in trees]
-            if not trees and self._n_idle >= _MOST_IDLE_RESTARTS:
-                return
-            if restarts < min(turns, default=math.inf) and self._n_idle < _MOST_IDLE_RESTARTS:
+            may_restart = self._n_idle < _MOST_IDLE_RESTARTS and not self.is_exhausted
+            if may_restart and restarts < min(turns, default=math.inf):
                 self._restart()
                 restarts += (time.perf_counter() - start) / _RESTARTS_SHARE
-                continue
-            tree = trees[turns.index(min(turns))]
-            is_new, n_nodes = not tree.trees, tree.n_nodes
-            for subset in tree.advance(self.residual, deadline):
-                subset = np.setdiff1d(subset, self.search.fixed)
-                self._offer(subset)
-                self._offer(self.search.improve(subset, self.prices, self.most).subset)
-            tree.spent += 0 if is_new else time.perf_counter() - start
-            self.bound, self.n_nodes = (
-                max(self.bound, tree.bound),
-                self.n_nodes + tree.n_nodes - n_nodes,
-            )
-            if tree.is_finished:
-                self.is_exhausted = True
+            elif trees:
+                self._advance(trees[turns.index(min(turns))], deadline)
+            else:
                 return
+
+    def _advance(self, tree: Branching, deadline: float) -> None:
+        self.n_nodes -= tree.n_nodes
+        for found in tree.advance(self.residual, deadline):
+            subset = np.setdiff1d(found, self.search.fixed)
+            self._offer(subset)
+            self._offer(self.search.improve(subset, self.prices, self.most).subset)
+        self.n_nodes += tree.n_nodes
+        self.bound = max(self.bound, tree.bound)
 
     def _trees(self, tol: float, floor: float, seconds: float) -> list[Branching]:
         # A shade inside the tolerance, so that rounding cannot take the gap outside it.
@@ -82,16 +76,13 @@ class Proof:
         leaps, gram = ByLeaps(self.search, *goal), self.search.gram
         # With twice as many candidates as rows, the bounds of leaps say next to nothing.
         if np.count_nonzero(gram.is_usable) > 2 * gram.problem.n_counted_rows + 2 * self.most:
-            leaps.is_stuck |= leaps.count_subsets() > math.log(
-                max(seconds, 1) / _LEAST_SECONDS_PER_SUBSET
-            )
+            most_subsets = max(seconds, 1) / _LEAST_SECONDS_PER_SUBSET
+            leaps.is_stuck |= leaps.count_subsets() > math.log(most_subsets)
         return [ByPerspective(self.search, *goal), leaps]
 
     def _offer(self, subset: Indices) -> None:
-        if (
-            not np.array_equal(subset, self.subset)
-            and (residual := self._refit(subset)) < self.residual
-        ):
+        is_new = not np.array_equal(subset, self.subset)
+        if is_new and (residual := self._refit(subset)) < self.residual:
             self.subset, self.residual, self._n_idle = subset, residual, 0
 
     def _restart(self) -> None:

@@ -8,7 +8,7 @@ from regcore._threads import lend_to_lapack
 from regcore._validation import Floats, Indices
 
 # A unit column this close to the span of others depends on them.
-LEAST_LENGTH = 1e-9
+LEAST_LENGTH = 1e-12
 # The most that rounding in the Gram may change a residual by, as a share of it.
 _MOST_ERROR = 1e-9
 _POWER_STEPS = 30

@@ -8,14 +8,14 @@ import numpy as np
 from regcore._ledger import Status
 from regcore._local import LocalDesign
 from regcore._subsets._gram import Gram
-from regcore._subsets._pools import NOTHING
+from regcore._subsets._pools import NOTHING, highest
 from regcore._subsets._squares import Found, LeastSquares
 from regcore._subsets._trials import Trials
 from regcore._team import Team
 from regcore._threads import Lazy
 from regcore._validation import Floats, Indices
 from regcore.penalties import L0, L2
-from regcore.penalties._count import MOST_CHOSEN
+from regcore.penalties._count import MOST_CHOSEN, Sizes
 from regcore.solvers._problem import Problem
 from regcore.solvers._refit import fit_in_turn, of_outputs, on_copy, widened
 from regcore.solvers._run import Run
@@ -78,20 +78,22 @@ class Chooser:
             )
         return alpha
 
-    def at_alpha(self, alpha: float, most: int) -> Found:
-        found = self.search.improve(self.subset, self.prices(alpha), most)
+    def step(self, alpha: float, size: int | None, most: int = MOST_CHOSEN) -> Found:
+        """Search from the last subset: at a price; or with none, for `size` beside the fixed."""
+        if size is None:
+            found = self.search.improve(self.subset, self.prices(alpha), most)
+        else:
+            found = self.search.improve(self.subset, self.prices(0), size, size)
         self.subset = found.subset
         return found
 
-    def of_size(self, size: int) -> Found:
-        """With at most this many coordinates beside the fixed, and no fewer than the last time."""
-        found = self.search.improve(self.subset, self.prices(0), size, size)
-        self.subset = found.subset
-        return found
-
-    def start_from(self, coef: Floats) -> None:
-        is_chosen = (coef.T.ravel() != 0) & np.isfinite(self.factors)
-        self.subset = np.flatnonzero(is_chosen).astype(np.intc)[:MOST_CHOSEN]
+    def start_from(self, coef: Floats, size: int | None) -> None:
+        """From its nonzeros; or if they are too many, from those that move the predictor most."""
+        sizes = (np.abs(coef) * self.run.design.norms * self.run.design.scales).T.ravel()
+        scores = np.where((sizes > 0) & np.isfinite(self.factors), sizes, -np.inf)
+        self.subset = np.sort(highest(scores, MOST_CHOSEN if size is None else size)).astype(
+            np.intc
+        )
 
     def fit(self, subsets: list[Indices]) -> Solutions:
         """With the objective of the loss and the ridge alone."""
@@ -155,7 +157,7 @@ class SubsetRun(Run):
         for outputs in self.problem.output_groups() if n_positive else ():
             chooser = self.chooser(outputs)
             if inits is not None:
-                chooser.start_from(np.array(inits[outputs]))
+                chooser.start_from(np.array(inits[outputs]), self.penalty._size_at(alphas[0, 0]))
             traces.append(self._follow(chooser, alphas[:n_positive, 0], most_features))
             if len(traces[-1].records) < n_positive:
                 alphas = alphas[: (n_positive := len(traces[-1].records))]
@@ -174,15 +176,13 @@ class SubsetRun(Run):
         # Progress counts alphas, and not the fits that each takes.
         n_solved = self.team.n_solved
         for alpha in alphas:
-            size = self.penalty._size_at(alpha)
-            steps.append(chooser.at_alpha(alpha, most) if size is None else chooser.of_size(size))
+            steps.append(chooser.step(alpha, self.penalty._size_at(alpha), most))
             self.team.n_solved = n_solved + width * len(steps)
-            if (
-                most_features is not None
-                and len(np.unique(chooser.subset // width)) > most_features
-            ):
+            count = len(np.unique(chooser.subset // width))
+            if most_features is not None and count > most_features:
                 break
-        solutions = self._finish(chooser, steps, alphas[: len(steps)] * (size is None))
+        has_prices = not isinstance(self.penalty, Sizes)
+        solutions = self._finish(chooser, steps, alphas[: len(steps)] * has_prices)
         self.team.n_solved = n_solved + width * len(steps)
         return solutions
 

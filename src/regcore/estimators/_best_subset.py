@@ -109,7 +109,7 @@ class BestSubset(LinearRegressor):
             self.sizes_, start = n_included + np.arange(len(path)), path[size].coef
         else:
             size = check_size("k", self.k, problem)
-        fit = find_best(problem, size, time.perf_counter() + seconds, start)
+        fit = find_best(problem, size, time.perf_counter(), seconds, start)
         self._keep(X, problem, fit.coef[None].copy(), np.array([fit.intercept]))
         self.k_, self.support_ = n_included + size, fit.coef != 0
         self.gap_, self.converged_ = fit.gap, fit.converged
@@ -123,6 +123,10 @@ class BestSubset(LinearRegressor):
             )
         best_of, judge, folds = chooser_for(self.rule), Judge(self.scoring), None
         if self.k == "cv":
+            if isinstance(self.cv, str):
+                raise ValueError(
+                    f"cv must be a number of folds, a splitter or pairs, not {self.cv!r}"
+                )
             folds = make_folds(problem, folds_for(problem, self.cv), groups, self.random_state)
         if self.max_features is None:
             # Whole weights count as repeated rows, and shares as the rows that they are of.

@@ -48,7 +48,8 @@ def best_subset(
 
     A local search finds a good subset. Branch and bound then runs until `gap`, an upper bound on
     the distance to the minimum, is at most `tol` times the objective. If time runs out first, or no
-    proof is within reach, the fit is the best subset found, with its gap, and it warns.
+    proof is within reach, the fit is the best subset found, with its gap, and it warns. A column
+    within 1e-12 of its length from the span of the others in a subset adds nothing to it.
 
     The fit's `alpha` is the ridge, and `n_iter` counts the nodes of the search.
 
@@ -62,7 +63,7 @@ def best_subset(
 
     The other arguments are those of `solve`.
     """
-    start = time.perf_counter()
+    started = time.perf_counter()
     problem = Problem(
         X,
         y,
@@ -78,7 +79,7 @@ def best_subset(
     if len(problem.targets) > 1:
         raise ValueError(f"y must be one target, not shape {problem.y.shape}")
     problem = by_size(problem, include)
-    return find_best(problem, check_size("k", k, problem), start + check_seconds(time_limit))
+    return find_best(problem, check_size("k", k, problem), started, check_seconds(time_limit))
 
 
 def check_seconds(time_limit: Any) -> float:
@@ -138,9 +139,12 @@ def check_size(name: str, k: Any, problem: Problem) -> int:
 
 
 def find_best(
-    problem: Problem, size: int, deadline: float, start: Floats | None = None, depth: int = 4
+    problem: Problem, size: int, started: float, seconds: float, start: Floats | None = None
 ) -> Fit:
-    """For a problem `by_size`, with `size` features to choose. It may `start` from a fit."""
+    """For a problem `by_size`, with `size` features to choose. It may `start` from a fit.
+
+    It has `seconds` from the time when its caller `started`.
+    """
     with problem.threads as team, Progress(problem.progress, None, team):
         run = start_run(problem, team)
         assert isinstance(run, SubsetRun)
@@ -154,34 +158,33 @@ def find_best(
 
         free = np.flatnonzero(np.isfinite(chooser.factors)).astype(np.intc)
         if start is not None:
-            chooser.start_from(start)
-        subset = free if size >= len(free) else chooser.of_size(size).subset
+            chooser.start_from(start, size)
+        subset = free if size >= len(free) else chooser.step(0, size).subset
         proof = Proof(search, chooser.prices(0), size, refit, subset)
         # There may be no choice; and the local search has tried every feature on its own.
         if not 0 < size < len(free) or size + len(chooser.fixed) == 1:
-            proof.bound = proof.residual - float(fits[subset.tobytes()].records["gap"][0, 0]) / (
-                null_loss or 1
-            )
-        elif time.perf_counter() < deadline:
-            proof.run(problem.tol, _FLOOR, deadline)
-        else:
-            proof.has_run_out = True
+            error = float(fits[subset.tobytes()].records["gap"][0, 0])
+            proof.bound = proof.residual - error / (null_loss or 1)
+        elif seconds:
+            proof.run(problem.tol, _FLOOR, started + seconds)
     solutions: Solutions = fits[proof.subset.tobytes()]
     fit = as_fit(problem, solutions, run.penalty.ridge)
     gap = min(max(proof.residual - proof.bound, 0) * null_loss, fit.objective)
     is_proven = gap <= max(problem.tol * fit.objective, _FLOOR * null_loss)
     if not is_proven:
-        warn_unconverged(_why_unproven(proof, gap, fit), depth - 1)
+        warn_unconverged(_why_unproven(proof, gap, fit, seconds), depth=3)
     method = "branch_and_bound" if proof.n_nodes else "local_search"
     return dataclasses.replace(
         fit, gap=gap, converged=is_proven, n_iter=proof.n_nodes, method=method
     )
 
 
-def _why_unproven(proof: Proof, gap: float, fit: Fit) -> str:
-    if proof.has_run_out:
+def _why_unproven(proof: Proof, gap: float, fit: Fit, seconds: float) -> str:
+    if not seconds:
+        reason = "time_limit=0 asks for no proof"
+    elif proof.has_run_out:
         reason = "time_limit was reached; raise it, add a ridge, or lower k"
-    elif gap < 1e-3 * fit.objective or proof.is_exhausted:
+    elif proof.is_exhausted or (gap < fit.objective and not proof.n_nodes):
         reason = (
             "rounding error allows no closer bound; raise tol, or drop nearly dependent columns"
         )

@@ -64,7 +64,7 @@ def on_copy(problem: Problem, support: Indices) -> tuple[Problem, Indices]:
     # With no features, one that is excluded stands in.
     features = support if len(support) else np.zeros(1, np.intc)
     part = problem.restricted(features, keep_data=True)
-    part.y, part.targets, part.penalty, part.groups = problem.y, problem.targets, L2(), None
+    part = part.replace(y=problem.y, targets=problem.targets, penalty=L2(), groups=None)
     return part, features
 
 
@@ -81,12 +81,12 @@ def fit_alone(
     `is_allowed`, by (feature, output), holds some coupled outputs' coefficients at zero.
     """
     part, features = on_copy(problem, support)
-    part.factors = ridges if len(support) else np.full(1, np.inf)
+    ridges = ridges if len(support) else np.full(1, np.inf)
     if problem.is_squared:
         listed = np.arange(len(support)), np.array([0, len(support)])
-        found = fit_in_turn(part, part.design(team), 0, listed, part.factors)
+        found = fit_in_turn(part, part.design(team), 0, listed, ridges)
     else:
-        part.is_allowed = is_allowed if len(support) else None
+        part = part.replace(factors=ridges, is_allowed=is_allowed if len(support) else None)
         found = SmoothRun(part, team).solve(np.ones((1, 1)), list(start) if len(support) else None)
     return widened(found, features, problem.n_features)
 
