@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import lsq_linear
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 
@@ -141,7 +142,9 @@ def test_each_loss_is_near_the_exhaustive_optimum(name, bounds):
     assert np.isclose(fits.objectives, best, rtol=1e-6).sum() >= 4
 
 
-@pytest.mark.parametrize(("name", "ridge"), [("squared", 0), ("logistic", 0.01), ("poisson", 0.01)])
+@pytest.mark.parametrize(
+    ("name", "ridge"), [("squared", 0), ("squared", 0.01), ("logistic", 0.01), ("poisson", 0.01)]
+)
 @pytest.mark.parametrize("p", [10, 200])
 def test_bounds(name, ridge, p):
     (X, y), options = glms.problem(name, 80, p), keywords(["bounds", "offset"], 80, p)
@@ -151,6 +154,27 @@ def test_bounds(name, ridge, p):
     assert fits.coefs[0].nonzero()[0].tolist() == [3]
     for fit in fits:
         assert_best_on_its_support(name, X, y, fit, ridge, **options)
+
+
+@pytest.mark.parametrize("penalty", [L0(0.1), "l1"])
+def test_refits_where_only_some_features_have_a_bound_at_zero(penalty):
+    X, y = regression(60, 30)
+    lower, ridge = np.where(np.arange(30) % 2, 0, -np.inf), getattr(penalty, "ridge", 0)
+    for fit in path(X, y, 12, penalty=penalty, bounds=(lower, None), relax=float(not ridge)):
+        if len(support := fit.coef.nonzero()[0]):
+            rows = np.vstack(
+                [(X - X.mean(0))[:, support], (60 * ridge) ** 0.5 * np.eye(len(support))]
+            )
+            target = np.append(y - y.mean(), np.zeros(len(support)))
+            expected = lsq_linear(rows, target, (lower[support], np.inf), "bvls").x
+            assert_allclose(fit.coef[support], expected, atol=1e-6)
+
+
+def test_a_start_with_more_features_than_the_radius():
+    X, y = regression(20, 60)
+    fit = solve(X, y, radius=3, init=np.ones(60))
+    assert fit.norm == 3
+    assert_no_move_gains(fit, Squares(X, y), 3)
 
 
 @glms.each_smooth_loss

@@ -134,7 +134,6 @@ cdef class Solver(Owner):
         `factors` must be the penalty's own, and the strength of every feature that is ever listed.
         """
         cdef Py_ssize_t k, entry, count = starts.shape[0] - 1
-        cdef int slot
         cdef Ledger ledger = Ledger(self.design, count)
         with nogil:
             self.penalty.alpha, self.method.horizon = 1, min(count, FARTHEST_HORIZON)
@@ -142,14 +141,16 @@ cdef class Solver(Owner):
             self.roster.announce()
             for k in range(count):
                 self.method.horizon = min(count - 1 - k, FARTHEST_HORIZON)
-                for slot in range(self.held.size):
-                    factors[self.held.features[slot]] = INFINITY
+                for entry in range(starts[k - 1] if k else 0, starts[k if k else count]):
+                    factors[features[entry]] = INFINITY
                 for entry in range(starts[k], starts[k + 1]):
                     factors[features[entry]] = strengths[features[entry]]
                 # A sweep takes the features that have left the list to zero.
                 self.method.choose()
                 self.method.quadratic.sweep(self.penalty, False, 0)
                 self.method.quadratic.refresh()
+                # That has moved the gradients of the features that a bound keeps outside.
+                self.scan(1, 0)
                 self.record(ledger, self.run(1))
         return ledger.export()
 
