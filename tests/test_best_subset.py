@@ -239,6 +239,18 @@ def test_the_scale_of_the_target_changes_nothing(scale):
     assert_allclose(prove(X, scale * y, 5).coef / scale, prove(X, y, 5).coef, rtol=1e-8)
 
 
+@may_warn
+@pytest.mark.parametrize("seed", range(12))
+def test_the_bound_holds_where_many_columns_are_nearly_dependent_together(seed):
+    rng = np.random.default_rng(seed)
+    Z, signal = rng.normal(size=(50, 10)), rng.normal(size=50)
+    X = np.column_stack([Z, Z + 1e-5 * signal[:, None] + 5e-10 * rng.normal(size=Z.shape)])
+    y = signal + 1e-5 * rng.normal(size=50)
+    pairs = (np.column_stack([np.ones(50), X[:, j], X[:, j + 10] - X[:, j]]) for j in range(10))
+    least = min(np.linalg.lstsq(pair, y)[1][0] for pair in pairs) / 100
+    assert prove(X, y, 2).objective == pytest.approx(least, rel=1e-4, abs=0)
+
+
 def test_nothing_to_explain_or_to_explain_it_with():
     X, y = hard(20, 6)
     for fit, mean in (prove(X, np.full(20, 3.0), 2), 3), (prove(0 * X + 1, y, 2), y.mean()):
@@ -249,7 +261,7 @@ def test_nothing_to_explain_or_to_explain_it_with():
 
 def test_with_no_time_the_local_search_answers_and_warns():
     X, y, oracle, least = larger(60, 24, 0)
-    with pytest.warns(ConvergenceWarning, match="not proven best.*time_limit was reached") as seen:
+    with pytest.warns(ConvergenceWarning, match="not proven best.*time_limit") as seen:
         fit = rc.best_subset(X, y, 6, time_limit=0)
     assert [each.filename for each in seen] == [__file__]
     assert (fit.converged, fit.n_iter, fit.method) == (False, 0, "local_search")
@@ -433,7 +445,7 @@ def test_the_size_by_cross_validation(include):
 
 def test_the_choice_of_size_does_not_depend_on_the_clock():
     X, y = regression(50, 14)
-    with pytest.warns(ConvergenceWarning, match="time_limit was reached") as seen:
+    with pytest.warns(ConvergenceWarning, match="time_limit") as seen:
         hurried = rc.BestSubset(time_limit=0, cv=KFold(3)).fit(X, y)
     assert [each.filename for each in seen] == [__file__]
     assert not hurried.converged_

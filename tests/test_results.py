@@ -24,6 +24,8 @@ MIXED, LABELS = FRAME.astype({"b": "category"}), np.array(list("xyxyy"))
 TARGETS = np.column_stack([TARGET, TARGET[::-1]])
 NEWER_PENALTIES = [GroupL2([0, 1, 0], 0.5), L21(), SLOPE([3, 2, 1]), Lq(1.5), MCP(), SCAD()]
 
+NETWORK = {"hidden_layer_sizes": (4,), "dropout": 0.2, "penalty": "l1", "random_state": 0}
+
 
 def stored_objects():
     return {
@@ -69,6 +71,16 @@ def stored_objects():
         "tasks_cv": rc.MultiTaskLassoCV(alphas=3, cv=2).fit(FRAME, TARGETS),
         "tasks_net_cv": rc.MultiTaskElasticNetCV(alphas=3, cv=2).fit(FRAME, TARGETS),
         "impute": rc.SoftImpute(0.5).fit(FRAME.mask(FRAME == 4)),
+        "subset": rc.best_subset(FRAME, TARGET, 2),
+        "subset_model": rc.BestSubset(cv=2).fit(FRAME, TARGET),
+        "l0_search": rc.cross_validate(
+            FRAME, TARGET, 3, cv=2, penalty=["l0", rc.penalties.L0(0.1)]
+        ),
+        "minimum": rc.minimize(lambda w: (np.square(w - 2).sum(), 2 * (w - 2)), np.zeros(3)),
+        "network": rc.MLPRegressor(**NETWORK).partial_fit(FRAME, TARGET),
+        "network_classifier": rc.MLPClassifier(**NETWORK).partial_fit(
+            FRAME, LABELS, classes=np.unique(LABELS)
+        ),
     }
 
 
@@ -77,7 +89,7 @@ def behaviour(stored):
         return np.concatenate([*stored.predict(FRAME, return_std=True), *stored.sigma_])
     if isinstance(stored, rc.CrossValidation):
         return [each.best_1se.predict(FRAME) for each in stored.candidates]
-    for method in "decision_function", "predict", "transform":
+    for method in "decision_function", "predict_proba", "predict", "transform":
         if hasattr(stored, method):
             return getattr(stored, method)(FRAME)
     numbers = (value for value in vars(stored).values() if isinstance(value, float | np.ndarray))
