@@ -262,6 +262,42 @@ def test_single_precision_is_not_mistaken_for_a_wrong_gradient():
     assert_allclose(fit.coef, rc.solve(X, Y[0], 0.1, fit_intercept=False).coef, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:minimize did not converge")
+@pytest.mark.parametrize("size", [1e2, 1e3, 1e5])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_stiff_direction_does_not_pass_for_convergence(size, seed):
+    data = np.random.default_rng(seed).normal(size=(100, 20))
+    target = data.sum(axis=1)
+    data[:, 0] *= size
+
+    def fun(w):
+        errors = data @ w - target
+        return errors @ errors / 2, errors @ data
+
+    fit = rc.minimize(fun, np.zeros(20), penalty=None, max_iter=1000)
+    assert fit.converged or size > 1e2
+    if fit.converged:
+        assert_allclose(fit.coef, [1 / size, *np.ones(19)], atol=1e-3)
+
+
+def test_curvatures_that_differ_by_millions():
+    prices = np.array([15, 10, 0.5])
+
+    def fun(w):
+        return (w @ (np.log(w) + prices), np.log(w) + 1 + prices) if w.min() > 0 else (np.inf, w)
+
+    fit = rc.minimize(fun, np.ones(3), penalty=None)
+    assert_allclose(fit.coef, np.exp(-1 - prices), atol=1e-6)
+
+
+def test_the_edge_of_a_domain_is_no_minimum():
+    def fun(w):
+        return np.inf if w[0] > 1 else np.sum((w - [3, 2]) ** 2) / 2, w - [3, 2]
+
+    with pytest.warns(ConvergenceWarning, match="domain"):
+        assert not rc.minimize(fun, np.zeros(2), penalty=None).converged
+
+
 def test_a_fit_that_stops_short_says_why():
     def separable(w):
         return np.logaddexp(0, -w).sum(), -expit(-w)

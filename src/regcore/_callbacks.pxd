@@ -11,6 +11,8 @@ cdef class Function(Smooth):
     cdef double* new_pull
     # The relative error that its values may have.
     cdef double rounding
+    # The relative rounding of one term of the value, where `rounding` is that of their sum.
+    cdef double grain
 
     cdef object shaped(self, const double* point)
     cdef int evaluate(self, const double* point) except -1

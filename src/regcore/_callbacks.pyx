@@ -23,7 +23,7 @@ cdef class Function(Smooth):
 
     def __init__(self, fun, read, tuple shape, const Py_ssize_t[::1] places):
         self.fun, self.read, self.shape, self.places = fun, read, shape, places
-        self.size, self.rounding = places.shape[0], 4096 * DBL_EPSILON
+        self.size, self.rounding, self.grain = places.shape[0], 4096 * DBL_EPSILON, 4 * DBL_EPSILON
         self.pull, self.new_pull = self.zeros(self.size), self.zeros(self.size)
 
     cdef object shaped(self, const double* point):
@@ -46,7 +46,7 @@ cdef class Function(Smooth):
         else:
             self.value, gradient, is_single = self.read(result, self.shape, self.n_calls == 1)
             if is_single:
-                self.rounding = 16 * FLT_EPSILON
+                self.rounding = self.grain = 16 * FLT_EPSILON
             if self.value == INFINITY:
                 return 0
         cdef const double[::1] entries = gradient.ravel()

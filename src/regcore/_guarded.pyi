@@ -11,7 +11,7 @@ class Outcome(IntEnum):
     UNBOUNDED = 3
     FLATTENED = 4
 
-class Descent:
+class Guarded:
     n_iter: int
     residual: float
     def __init__(

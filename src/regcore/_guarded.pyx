@@ -21,6 +21,7 @@ cpdef enum Outcome:
 
 cdef enum:
     LEAST_PATIENCE = 50
+    SHORTEST_WATCH = 6
     MOST_RESCALINGS = 12
     MOST_DOUBLINGS = 100
 
@@ -36,11 +37,13 @@ cdef double SHORTEST_STEP = 64 * DBL_EPSILON
 cdef double LEAST_SIZE = 1e-6
 # A shorter step than this share of the iterate may not change a gradient.
 cdef double LEAST_REACH = 1e-12
+# A slope that keeps within this share of itself throughout a watch has met no curvature.
+cdef double STEADY_SHARE = 0.2
 cdef double VAST = 1e100
 
 
 @cython.final
-cdef class Descent(Accelerator):
+cdef class Guarded(Accelerator):
     """Minimises f + g, for an f that need not be convex, with one call of f an attempt.
 
     The pull at y is not evaluated. It is the combination of the iterates' pulls that y is of the
@@ -70,6 +73,10 @@ cdef class Descent(Accelerator):
     cdef double last_curvature
     cdef Py_ssize_t n_measured, n_idle
     cdef double marked_objective, marked_slope
+    # Where a watch began; each slope there, until it changes and is set to 0; and the steps left.
+    cdef double* watched
+    cdef double* steady
+    cdef Py_ssize_t n_to_watch
 
     def __init__(self, Function function, Penalty penalty, double alpha, const int[::1] order,
                  const double[::1] x0, bint is_norm):
@@ -80,6 +87,7 @@ cdef class Descent(Accelerator):
         self.start(size, &order[0], &x0[0])
         penalty.fit_steps(size, self.features, self.steps)
         self.pull, self.slope, self.new_slope = self.zeros(size), self.zeros(size), self.zeros(size)
+        self.watched, self.steady = self.doubles(size), self.doubles(size)
         function.evaluate(self.x)
         memcpy(self.pull, function.new_pull, size * sizeof(double))
         self.restart()
@@ -96,20 +104,31 @@ cdef class Descent(Accelerator):
         self.last_curvature = self.stiffness
 
     def run(self, Py_ssize_t n_iterations, double tol):
-        """The residual must be within tol twice running, as a move may miss a flat direction."""
+        """The residual must be within tol twice running, and then x must outlast a watch.
+
+        Stiff directions hide flat ones from the residual. Once they have settled, a flat direction
+        shows as a drift in x, or as a slope that does not change.
+        """
         cdef Py_ssize_t _
         cdef double before
+        cdef bint has_ended
         for _ in range(n_iterations):
             before = self.residual
             if not self.iterate(self.function):
-                return Outcome.STALLED
+                has_ended = self.n_to_watch and self.has_stayed(tol)
+                return Outcome.CONVERGED if has_ended else Outcome.STALLED
             self.n_iter += 1
-            if not self.residual or max(before, self.residual) <= tol and self.confirm(tol):
+            has_ended = not self.residual
+            if self.n_to_watch:
+                has_ended |= self.watch(tol)
+            elif not has_ended and max(before, self.residual) <= tol and self.confirm(tol):
+                self.start_watch()
+            if has_ended:
                 if self.penalty.is_convex or not self.leap():
                     return Outcome.CONVERGED
             elif self.length > VAST * max(self.first_length, 1):
                 return Outcome.UNBOUNDED
-            elif self.n_idle > LEAST_PATIENCE + self.n_iter // 4:
+            elif self.n_idle > LEAST_PATIENCE + self.n_iter // 4 and not self.n_to_watch:
                 return Outcome.STALLED
             elif self.length > self.first_length and (
                 0 < VAST * length_of(self.size, self.pull) < self.first_pull
@@ -169,8 +188,8 @@ cdef class Descent(Accelerator):
             height = self.penalty.value(self.size, self.features, self.z)
         self.new_objective = self.function.value + height
         # A small value may be the difference of terms as large as its quadratic part.
-        self.noise = self.function.rounding * (
-            fabs(self.value) + fabs(height) + self.steepest() * self.length * self.length)
+        self.noise = self.function.rounding * (fabs(self.value) + fabs(height)) + (
+            self.function.grain * self.steepest() * self.length * self.length)
         return 0
 
     cdef bint seems_downhill(self, double curvature, double square) noexcept nogil:
@@ -277,7 +296,7 @@ cdef class Descent(Accelerator):
         cdef bint is_near = not 0.5 < share < 2
         if not is_near:
             curvature = self.function.attempt(self.z, self.step)
-            is_near = 2 * curvature >= self.stiffness * square
+            is_near = self.stiffness * square <= 2 * curvature < INFINITY
         if not is_near:
             self.assess()
             if self.new_objective <= self.lowest + self.noise:
@@ -286,6 +305,31 @@ cdef class Descent(Accelerator):
             self.residual = max(self.residual, 2 * tol)
         self.stiffness = held
         return is_near
+
+    cdef void start_watch(self) noexcept nogil:
+        cdef double rounding = self.function.grain * self.steepest() * self.length
+        cdef int k
+        memcpy(self.watched, self.x, self.size * sizeof(double))
+        for k in range(self.size):
+            self.steady[k] = self.slope[k] if fabs(self.slope[k]) > rounding else 0
+        self.n_to_watch = max(SHORTEST_WATCH, self.n_iter // 4)
+
+    cdef bint has_stayed(self, double tol) noexcept nogil:
+        cdef int k
+        for k in range(self.size):
+            self.new_slope[k] = self.x[k] - self.watched[k]
+        return length_of(self.size, self.new_slope) <= max(tol, LEAST_REACH) * self.extent()
+
+    cdef bint watch(self, double tol) noexcept nogil:
+        """Take note of a step. Returns whether the watch is over, and found nothing."""
+        cdef int k
+        cdef bint is_steady = False
+        for k in range(self.size):
+            if fabs(self.slope[k] - self.steady[k]) > STEADY_SHARE * fabs(self.steady[k]):
+                self.steady[k] = 0
+            is_steady |= self.steady[k] != 0
+        self.n_to_watch -= 1
+        return not (self.n_to_watch or is_steady) and self.has_stayed(tol)
 
     cdef int leap(self) except -1:
         """Under a concave penalty, short steps stay on a support that a longer one would better.

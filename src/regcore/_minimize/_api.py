@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from regcore import _validation as check
 from regcore import penalties
 from regcore._callbacks import Function
-from regcore._guarded import Descent, Outcome
+from regcore._guarded import Guarded, Outcome
 from regcore._minimize._balls import Ball
 from regcore._minimize._function import UNBOUNDED, as_scalar, check_gradient, read
 from regcore._minimize._terms import Count, as_term, read_layout
@@ -93,7 +93,7 @@ def minimize(
     order, start = region.kernel.in_order(), region.admit(x0.take(places))
     function = Function(fun, read, x0.shape, places[order])
     is_norm = ball is None and isinstance(penalty, Nuclear | SLOPE)
-    descent = Descent(function, region.kernel, alpha, order, start[order], is_norm)
+    descent = Guarded(function, region.kernel, alpha, order, start[order], is_norm)
 
     scores = None
     outcome: Outcome | None
@@ -144,7 +144,7 @@ def _read_strength(penalty: Any, alpha: Any, radius: Any) -> tuple[Penalty, floa
 
 
 def _run_validated(
-    descent: Descent, validation: Callable[[Floats], Any], patience: int, max_iter: int, tol: float
+    descent: Guarded, validation: Callable[[Floats], Any], patience: int, max_iter: int, tol: float
 ) -> tuple[Outcome | None, _State, Floats]:
     """The outcome is None if it was the scores that chose where to stop."""
     scores: list[float] = []
@@ -158,14 +158,16 @@ def _run_validated(
             if scores[-1] < scores[best_at]:
                 best, best_at = state, descent.n_iter
         if outcome != Outcome.UNFINISHED or descent.n_iter == max_iter:
-            is_passed = outcome == Outcome.CONVERGED and best_at < descent.n_iter
+            last = descent.state()[0]
+            is_far = np.linalg.norm(best[0] - last) > tol * np.linalg.norm(last)
+            is_passed = outcome == Outcome.CONVERGED and is_far
             return None if is_passed else outcome, best, np.array(scores)
         if descent.n_iter - best_at >= patience:
             return None, best, np.array(scores)
         outcome = descent.run(1, tol)
 
 
-def _cause(fun: Callable[[Floats], Any], descent: Descent, outcome: Outcome, tol: float) -> str:
+def _cause(fun: Callable[[Floats], Any], descent: Guarded, outcome: Outcome, tol: float) -> str:
     """Why the fit stopped short. Where the fault is the problem's, this raises."""
     w, pull, value, _ = descent.state()
     size = np.abs(w).max()
