@@ -446,3 +446,23 @@ def test_ctrl_c_lands_promptly_and_keeps_what_was_learnt():
         model.fit(X, y)
     assert time.process_time() - sent[0] < 0.2 * _threads.default_thread_count()
     assert np.isfinite(model.predict_proba(X[:5])).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_warm_start_heeds_new_regularisers():
+    X = np.random.default_rng(0).normal(size=(300, 8))
+    y = X[:, 0] + abs(X[:, 1])
+    options = {"learning_rate_init": 0.01, "warm_start": True, "early_stopping": True}
+    model = rc.MLPRegressor(hidden_layer_sizes=16, random_state=0, **options).fit(X, y)
+    model.set_params(max_norm=0.3, penalty="l1", penalty_strength=0.01).fit(X, y)
+    assert np.linalg.norm(model.coefs_[0], axis=0).max() <= 0.3 + 1e-12
+    assert not model.coefs_[0].all()
+
+
+def test_input_dropout_does_not_depend_on_storage():
+    X = sparse.random_array((120, 30), density=0.3, rng=0).toarray()
+    options = {"input_dropout": 0.3, "batch_size": 50, "random_state": 0}
+    dense, compressed = (
+        rc.MLPRegressor(**options).partial_fit(each, X[:, 0]) for each in (X, sparse.csr_array(X))
+    )
+    assert_allclose(dense.coefs_[0], compressed.coefs_[0], atol=1e-9)

@@ -41,7 +41,7 @@ cdef extern from "_simd/layers.h" nogil:
         void (*narrow)(Py_ssize_t, double, const double*, void*, Py_ssize_t) noexcept nogil
         void (*activate)(Activation, Py_ssize_t, void*) noexcept nogil
         void (*chain)(Activation, Py_ssize_t, const void*, double, void*) noexcept nogil
-        void (*drop)(Py_ssize_t, void*, double, uint64_t) noexcept nogil
+        void (*drop)(Py_ssize_t, void*, const int*, double, uint64_t) noexcept nogil
         void (*sparse)(int, const int*, const void*, int, int, void*, void*, bint) noexcept nogil
         double (*update)(const Rule*, Py_ssize_t, Slice, const Proposal*) noexcept nogil
         void (*column_squares)(int, int, const void*, double*) noexcept nogil
@@ -104,6 +104,8 @@ cdef class Network(Owner):
     cdef void load(self, int slot, int row) noexcept nogil
     cdef void forward(self, int slot, int count, const char* in_place) noexcept nogil
     cdef void enter(self, int slot, int count, const char* in_place) noexcept nogil
+    cdef void drop_inputs(self, int slot, int count, char* values,
+                          const int* features) noexcept nogil
     cdef void drop(self, int index, int slot, int count, Grid grid) noexcept nogil
 
 

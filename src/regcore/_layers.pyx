@@ -98,12 +98,14 @@ cdef class Network(Owner):
         cdef int count
         if not self.is_sparse:
             memcpy(part(self, layer.input, slot, 0).data, values, layer.n_in * self.itemsize)
+            if layer.dropout:
+                self.drop_inputs(slot, layer.n_in, part(self, layer.input, slot, 0).data, NULL)
             return
         count = self.starts[row + 1] - start
         if layer.dropout:
             values = dropped = <char*>memcpy(self.dropped_values + start * self.itemsize, values,
                                              count * self.itemsize)
-            self.drop(0, slot, 1, Grid(dropped, count))
+            self.drop_inputs(slot, count, dropped, self.indices + start)
         self.sparse_rows[slot] = SparseRow(count, self.indices + start, values)
 
     cdef void forward(self, int slot, int count, const char* in_place) noexcept nogil:
@@ -119,7 +121,7 @@ cdef class Network(Owner):
             given = part(self, layer.input, slot, 0)
             if index:
                 self.kernels.activate(self.activation, <size_t>count * given.ld, given.data)
-            self.drop(index, slot, count, given)
+                self.drop(index, slot, count, given)
             for i in range(count):
                 if self.itemsize == sizeof(float):
                     (<float*>part(self, given, i, layer.n_in).data)[0] = 1
@@ -147,10 +149,16 @@ cdef class Network(Owner):
         if not self.kernels.are_finite(<size_t>count * out.ld, out.data):
             self.is_finite = False
 
+    cdef void drop_inputs(self, int slot, int count, char* values,
+                          const int* features) noexcept nogil:
+        """A row's mask is by feature, and so is the same however the row is stored."""
+        self.kernels.drop(count, values, features, self.layers[0].dropout,
+                          (self.key + slot) * self.n_layers)
+
     cdef void drop(self, int index, int slot, int count, Grid grid) noexcept nogil:
         """Apply a layer's mask for these slots, which is the same until `key` changes."""
         if self.layers[index].dropout:
-            self.kernels.drop(<size_t>count * grid.ld, grid.data, self.layers[index].dropout,
+            self.kernels.drop(<size_t>count * grid.ld, grid.data, NULL, self.layers[index].dropout,
                               (self.key + slot) * self.n_layers + index)
 
 

@@ -82,6 +82,13 @@ class Settings:
         self.layers = self._layers(n_features, levels, names)
         self._check_together()
 
+    @property
+    def is_regularised(self) -> bool:
+        """Whether by anything but `alpha` and early stopping."""
+        return bool(self.weight_decay) or any(
+            each.dropout or each.strength or each.max_norm < np.inf for each in self.layers
+        )
+
     def _choice(self, name: str, options: Collection[str]) -> str:
         return check_choice(name, self._given[name], options)
 

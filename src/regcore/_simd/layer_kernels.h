@@ -55,19 +55,28 @@ static void NAMED(chain)(Activation kind, ptrdiff_t n, const void *values, doubl
     }
 }
 
+TEMPLATE uint32_t NAMED(scramble)(uint32_t bits, uint32_t salt) {
+    bits *= 0x9e3779b1;
+    bits = (bits ^ bits >> 16 ^ salt) * 0x85ebca6b;
+    bits = (bits ^ bits >> 13) * 0xc2b2ae35;
+    return bits ^ bits >> 16;
+}
+
 /* The random bits are a hash of the key and the position, so no mask is stored. */
-static void NAMED(drop)(ptrdiff_t n, void *values, double chance, uint64_t key) {
+static void NAMED(drop)(ptrdiff_t n, void *values, const int *places, double chance,
+                        uint64_t key) {
     key = (key ^ key >> 32) * 0x9e3779b97f4a7c15;
     key = (key ^ key >> 29) * 0xbf58476d1ce4e5b9;
     key ^= key >> 32;
     const uint32_t low = key, high = key >> 32, bar = chance * 0x1p32;
     const real gain = 1 / (1 - chance);
     real *x = values;
-    SIMD for (ptrdiff_t i = 0; i < n; i++) {
-        uint32_t bits = ((uint32_t)i + low) * 0x9e3779b1;
-        bits = (bits ^ bits >> 16 ^ high) * 0x85ebca6b;
-        bits = (bits ^ bits >> 13) * 0xc2b2ae35;
-        x[i] = (bits ^ bits >> 16) < bar ? 0 : gain * x[i];
+    if (places) {
+        SIMD for (ptrdiff_t i = 0; i < n; i++)
+            x[i] = NAMED(scramble)(places[i] + low, high) < bar ? 0 : gain * x[i];
+    } else {
+        SIMD for (ptrdiff_t i = 0; i < n; i++)
+            x[i] = NAMED(scramble)((uint32_t)i + low, high) < bar ? 0 : gain * x[i];
     }
 }
 

@@ -36,8 +36,9 @@ typedef struct {
     void (*activate)(Activation kind, ptrdiff_t n, void *x);
     /* Multiply by the activation's slope where its value is kept * x. */
     void (*chain)(Activation kind, ptrdiff_t n, const void *x, double kept, void *delta);
-    /* Zero each entry with this chance, and scale up the rest. The key decides which. */
-    void (*drop)(ptrdiff_t n, void *x, double chance, uint64_t key);
+    /* Zero each entry with this chance, and scale up the rest. The key decides which, with the
+       entry's index, or unless NULL its `places`. */
+    void (*drop)(ptrdiff_t n, void *x, const int *places, double chance, uint64_t key);
     /* line = sum_k values[k] table[rows[k]], or if `scatters` table[rows[k] - first] +=
        values[k] line. */
     void (*sparse)(int count, const int *rows, const void *values, int first, int width,

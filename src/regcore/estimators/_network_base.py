@@ -117,6 +117,10 @@ class NetworkBase(BaseEstimator):  # type: ignore[misc]
             data, held_out = self._split(data, settings.validation_fraction, get_random())
         state = self.__dict__
         history = History(**{name: copy(state[name]) for name in _HISTORY if name in state})
+        if not streams and settings.is_regularised:
+            # An earlier fit's best may be of another objective, and its weights out of bounds.
+            history.best_loss_ = history.best_validation_score_ = None
+            history._n_stale = 0
         optimiser = Optimiser.resumed(state.get("_optimiser") if streams else None, model, settings)
         training = Training(model, settings, optimiser, history, get_random, loss_scale)
         try:
