@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -16,3 +17,9 @@ def dataset():
             return dict(arrays)
 
     return load
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interruptible():
+    """A background job inherits a SIGINT that is ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

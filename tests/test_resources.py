@@ -143,16 +143,7 @@ def test_blas_is_held_to_one_thread_when_classes_make_a_small_problem_wide(n_cla
     assert serial_blas.acquire.called == serial_blas.release.called == is_held
 
 
-@pytest.fixture
-def _interruptible():
-    """A background job inherits a SIGINT that is ignored."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
-
-
 @pytest.mark.unsanitised
-@pytest.mark.usefixtures("_interruptible")
 @pytest.mark.parametrize("kind", ["dense", "sparse", "ridge", "folds", "multinomial", "hinge"])
 def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     if kind == "dense":
@@ -205,7 +196,6 @@ def test_the_best_subset_is_the_same_in_any_thread_or_process():
     assert_allclose(results, [expected] * 4, atol=1e-10)
 
 
-@pytest.mark.usefixtures("_interruptible")
 @subsets.each_tree
 def test_ctrl_c_ends_a_proof_that_nothing_else_would(monkeypatch, tree):
     timer, advance = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]), Branching.advance
