@@ -12,6 +12,7 @@ from regcore.selection import CrossValidation, cross_validate
 from regcore.solvers import basis_pursuit, best_subset, path, solve
 
 if TYPE_CHECKING:
+    from regcore import plot
     from regcore.estimators import (
         BayesianRidge,
         BestSubset,
@@ -85,6 +86,7 @@ __all__ = [
     "minimize",
     "path",
     "penalties",
+    "plot",
     "prox",
     "show_config",
     "solve",
@@ -92,6 +94,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("regcore.plot")
     # The estimators load on first use, because importing scikit-learn takes about a second.
     if name not in __all__:
         raise AttributeError(f"module 'regcore' has no attribute {name!r}")

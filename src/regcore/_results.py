@@ -1,10 +1,10 @@
 """What `solve` and `path` return."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from numbers import Integral
-from typing import Any, SupportsInt, TypeVar
+from typing import TYPE_CHECKING, Any, SupportsInt, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,9 @@ from regcore._matrix import Names, check_memory
 from regcore._prediction import coefficient_rows, multiply, read_new_rows
 from regcore._validation import Floats, as_offset, check_number, read_only
 from regcore.losses import Loss, Squared
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _Class = TypeVar("_Class", bound=type)
 _MOST_FEATURES_SHOWN = 8
@@ -112,6 +115,12 @@ class Fit(Result):
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response. For a loss with no link, that is the linear predictor."""
         return self.loss.mean(self.decision_function(X, offset))
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the `validation_scores` of a fit from `minimize`."""
+        from regcore import plot
+
+        return plot.training(self, ax=ax)
 
     def __repr__(self) -> str:
         coef = self.coef.reshape(-1, (1, *self.coef.shape)[-1])
@@ -279,6 +288,19 @@ class Path(Result):
         if offset is not None:
             predictor += as_offset(offset, predictor[:, 0].shape)[:, None]
         return predictor
+
+    def plot(
+        self,
+        against: str = "alpha",
+        *,
+        labels: int | Iterable[int | str] = 10,
+        output: Any = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw the coefficients against "alpha" or their "norm", as `regcore.plot.path` does."""
+        from regcore import plot
+
+        return plot.path(self, against, labels=labels, output=output, ax=ax)
 
     def __len__(self) -> int:
         return len(self.alphas)

@@ -79,6 +79,8 @@ py.install_sources(
   'penalties/__init__.py', 'penalties/_base.py', 'penalties/_count.py', 'penalties/_custom.py',
   'penalties/_elastic_net.py', 'penalties/_frames.py', 'penalties/_separable.py',
   'penalties/_structured.py',
+  'plot/__init__.py', 'plot/_ball.py', 'plot/_canvas.py', 'plot/_coefficients.py',
+  'plot/_errors.py', 'plot/_names.py', 'plot/_plane.py', 'plot/_training.py',
   'selection/__init__.py', 'selection/_api.py', 'selection/_basis.py', 'selection/_curved.py',
   'selection/_doubts.py', 'selection/_folds.py', 'selection/_leave_out.py',
   'selection/_leverages.py', 'selection/_moments.py', 'selection/_result.py',

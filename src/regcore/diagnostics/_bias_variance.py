@@ -1,7 +1,7 @@
 """The bias and variance of the predictions along a path."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,9 @@ from regcore.solvers._drive import Grid
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions, warn_if_short
 from regcore.solvers._squared import SquaredRun
+
+if TYPE_CHECKING:
+    import matplotlib.axes
 
 _DEFAULT_RESAMPLES = 100
 
@@ -53,6 +56,12 @@ class BiasVariance(Result):
     def alpha_min(self) -> float:
         """The alpha of least error."""
         return float(self.alphas[lowest(self.squared_bias + self.variance)])
+
+    def plot(self, *, ax: "matplotlib.axes.Axes | None" = None) -> "matplotlib.axes.Axes":
+        """Draw the error and its three parts against alpha."""
+        from regcore import plot
+
+        return plot.bias_variance(self, ax=ax)
 
     def __repr__(self) -> str:
         source = f"from {self.n_resamples} resamples" if self.n_resamples else "in closed form"

@@ -4,7 +4,7 @@ import warnings
 from copy import copy
 from dataclasses import fields
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -22,6 +22,9 @@ from regcore._network._settings import Settings, check_choice
 from regcore._network._training import History, Optimiser, Training, minimise
 from regcore._validation import as_weights, check_flag
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _HISTORY = tuple(each.name for each in fields(History))
 
 
@@ -36,6 +39,12 @@ class NetworkBase(BaseEstimator):  # type: ignore[misc]
     intercepts_: list[Array]
     out_activation_: str
     _levels: Levels = None
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the loss by epoch; with `early_stopping`, the held-out loss and the best epoch."""
+        from regcore import plot
+
+        return plot.training(self, ax=ax)
 
     def _targets(self, y: Any, n_rows: int, resumes: bool, **given: Any) -> tuple[Array, Loss]:
         """y as the loss reads it, and that loss. Sets `out_activation_`."""

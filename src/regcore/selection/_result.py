@@ -1,12 +1,16 @@
 """What `cross_validate` returns."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regcore._results import Fit, Path, Result, lowest, public
 from regcore._validation import Floats
 from regcore.penalties import Penalty
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @public
@@ -68,6 +72,12 @@ class CrossValidation(Result):
     def best_1se(self) -> Fit:
         """The fit to all rows at `alpha_1se`."""
         return self.path[self.index_1se]
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the scores with their standard errors, and the two chosen alphas."""
+        from regcore import plot
+
+        return plot.cross_validation(self, ax=ax)
 
     def __repr__(self) -> str:
         n_alphas, n_folds = self.scores.shape
