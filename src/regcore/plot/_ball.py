@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from regcore._validation import Floats
 from regcore.plot._canvas import add_legend, get_axes
-from regcore.plot._names import PLAIN, feature_name
+from regcore.plot._names import feature_name, name_axis
 from regcore.plot._plane import Plane
 from regcore.solvers import solve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PIXELS, _N_CONTOURS, _MARGIN = 201, 7, 0.25
+_PIXELS, _N_CONTOURS, _MARGIN = 201, 7, 0.3
 # The axes share one scale unless the picture would then be this much longer than it is wide.
 _MOST_ELONGATED = 5
 
@@ -45,16 +45,18 @@ def ball(
         draw_axis(0, color="0.8", linewidth=0.6, zorder=0)
     label = f"ball of radius {radius:.4g}"
     ax.fill(*outline.T, facecolor=("C0", 0.2), edgecolor="C0", linewidth=1.5, label=label)
-    _draw_contours(ax, plane.loss_surface(low, high), low, high, fit.coef)
+    is_slack = free is not None and np.allclose(fit.coef, free, rtol=1e-3, atol=0)
+    _draw_contours(ax, plane.loss_surface(low, high), low, high, None if is_slack else fit.coef)
     _draw_bounds(ax, plane.problem.given_bounds)
     if free is not None:
         ax.plot(*free, "+", color="0.2", markersize=9, label="least loss", zorder=4)
-    label = "solution ({:.3g}, {:.3g})".format(*fit.coef + 0.0)
-    ax.plot(*fit.coef, "o", color="C3", markeredgecolor="white", label=label, zorder=5)
+    ax.plot(*fit.coef, "o", color="C3", markeredgecolor="white", label="solution", zorder=5)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect=aspect)
     for j, axis in enumerate([ax.xaxis, ax.yaxis]):
-        axis.set_label_text(f"coefficient of {feature_name(fit.feature_names, j)}", **PLAIN)
-    add_legend(ax)
+        name_axis(axis, f"coefficient of {feature_name(fit.feature_names, j)}")
+    # In the corner that faces away from the contours' centre.
+    is_right, is_above = (fit.coef if free is None else free) >= (low + high) / 2
+    add_legend(ax, f"{'lower' if is_above else 'upper'} {'left' if is_right else 'right'}")
     return ax
 
 
@@ -66,13 +68,18 @@ def _view(points: Floats) -> tuple[Floats, Floats, str]:
     return middle - halves, middle + halves, "equal" if is_even else "auto"
 
 
-def _draw_contours(ax: "Axes", surface: Any, low: Floats, high: Floats, solution: Floats) -> None:
+def _draw_contours(
+    ax: "Axes", surface: Any, low: Floats, high: Floats, contact: Floats | None
+) -> None:
+    """Grey rings, and a coloured one through the point of contact, if there is one."""
     across, up = np.linspace(low, high, _PIXELS).T
-    losses, met = surface(across, up).T, float(surface.ev(*solution))
+    # A spline may overshoot, where no loss is negative.
+    losses = surface(across, up).T.clip(0)
+    met = 0.0 if contact is None else float(surface.ev(*contact))
     least, most = losses.min(), np.quantile(losses, 0.8)
     if not most - least > 1e-12 * most:
         return
-    # Even steps in the root of the excess are evenly spaced rings; one passes the solution.
+    # Even steps in the root of the excess are evenly spaced rings; one passes the contact.
     widest, touching = np.sqrt(most - least), np.sqrt(max(met - least, 0))
     step = widest / _N_CONTOURS
     n_inside = min(round(touching / step), _N_CONTOURS)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _MOST_COUNTS = 8
 # Positive values that span more than this factor get a logarithmic axis.
-_WIDEST_LINEAR = 100
+_WIDEST_LINEAR = 30
 
 
 def get_axes(ax: "Axes | None") -> "Axes":
@@ -46,6 +46,8 @@ def scale_for_alphas(ax: "Axes", alphas: Floats) -> None:
     elif len(positive):
         least, most = math.floor(math.log10(positive.min())), math.log10(positive.max())
         ax.set_xscale("symlog", linthresh=10.0**least, linscale=max(0.5, (most - least) / 7))
+    else:
+        ax.set_xticks([0])
     ax.xaxis.set_inverted(True)
     ax.set_xlabel("alpha")
 
@@ -66,8 +68,8 @@ def mark_choice(ax: "Axes", position: float, label: str, linestyle: str = "--") 
     ax.axvline(position, color="0.35", linestyle=linestyle, linewidth=1, label=label, zorder=1)
 
 
-def add_legend(ax: "Axes") -> None:
-    ax.legend(loc="best", fontsize="small", framealpha=0.9, edgecolor="none")
+def add_legend(ax: "Axes", place: Any = "best") -> None:
+    ax.legend(loc=place, fontsize="small", framealpha=0.9, edgecolor="none")
 
 
 def count_along_top(ax: "Axes", positions: Floats, coefs: Floats, n_features: int) -> None:

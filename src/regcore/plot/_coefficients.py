@@ -17,13 +17,14 @@ from regcore.plot._canvas import (
     marker_if_alone,
     scale_for_alphas,
 )
-from regcore.plot._names import PLAIN, feature_name, legend_entry, name_line_ends
+from regcore.plot._names import feature_name, legend_entry, name_axis, name_line_ends
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# More grey lines than the first are an image in a vector file, and than the second are left out.
+# More grey lines than the first are an image in a vector file, and beyond the second, a band.
 _MOST_AS_VECTORS, _MOST_UNNAMED = 500, 5000
+_GREY = "0.78"
 
 
 def path(
@@ -59,7 +60,10 @@ def path(
         scale_for_alphas(ax, positions)
     else:
         ax.set_xlabel("norm of the coefficients")
-    ax.set_ylabel(y_label, **PLAIN)
+    if output is None:
+        ax.set_ylabel(y_label)
+    else:
+        name_axis(ax.yaxis, y_label)
     ax.set_xmargin(0)
     ax.axhline(0, color="0.35", linewidth=0.6, zorder=1.5)
     _draw_unnamed(ax, positions, curves, ranked[~np.isin(features[ranked], named)], has_jumps)
@@ -71,6 +75,8 @@ def path(
         curve = curves[:, features == feature].sum(axis=1)
         marker = marker_if_alone(positions)
         lines += ax.plot(positions, curve, drawstyle=style, marker=marker, label=legend_entry(name))
+    ax.update_datalim(np.column_stack([positions, np.zeros(len(positions))]))
+    ax.autoscale_view()
     name_line_ends(ax, lines, names)
     count_along_top(ax, positions, coefs, path.n_features)
     return ax
@@ -140,23 +146,19 @@ def _draw_unnamed(
     from matplotlib.cbook import pts_to_midstep
     from matplotlib.collections import LineCollection
 
-    drawn = curves[:, largest_first[:_MOST_UNNAMED]].T
-    if not len(drawn):
-        ax.update_datalim(np.column_stack([positions, np.zeros(len(positions))]))
-        ax.autoscale_view()
+    if len(smallest := largest_first[_MOST_UNNAMED:]):
+        low, high = np.array([(row[smallest].min(), row[smallest].max()) for row in curves]).T
+        ax.fill_between(positions, low, high, color=_GREY, linewidth=0, zorder=1)
+    if not len(drawn := curves[:, largest_first[:_MOST_UNNAMED]].T):
         return
     if marker_if_alone(positions):
-        ax.scatter(np.full(drawn.size, positions[0]), drawn.ravel(), 9, color="0.75")
+        ax.scatter(np.full(drawn.size, positions[0]), drawn.ravel(), 9, color=_GREY)
     else:
         if has_jumps:
             steps = pts_to_midstep(positions, *drawn)
             positions, drawn = steps[0], steps[1:]
         segments = np.stack(np.broadcast_arrays(positions, drawn), axis=2)
-        lines = LineCollection(list(segments), colors="0.78", linewidths=0.6, zorder=1)
+        lines = LineCollection(list(segments), colors=_GREY, linewidths=0.6, zorder=1)
         lines.set_rasterized(len(drawn) > _MOST_AS_VECTORS)
         ax.add_collection(lines, autolim=False)
         ax.update_datalim(segments.reshape(-1, 2))
-        ax.autoscale_view()
-    if hidden := len(largest_first) - len(drawn):
-        note = f"{hidden:,} smaller not drawn"
-        ax.text(0.02, 0.02, note, transform=ax.transAxes, color="0.35", fontsize="small")

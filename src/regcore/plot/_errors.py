@@ -35,7 +35,7 @@ def cross_validation(cv: CrossValidation, *, ax: "Axes | None" = None) -> "Axes"
     ax.set_ylabel("held-out score (lower is better)")
     if is_finite.any():
         _draw_scores(ax, cv)
-        choices = ("least score", cv.index_min, "--"), ("one standard error", cv.index_1se, ":")
+        choices = ("minimum", cv.index_min, "--"), ("1 s.e. rule", cv.index_1se, ":")
         for name, i, linestyle in choices:
             label = f"{name}: alpha {alphas[i]:.3g}, {np.count_nonzero(coefs[i]):,} nonzero"
             mark_choice(ax, alphas[i], label, linestyle)
@@ -58,7 +58,7 @@ def _draw_scores(ax: "Axes", cv: CrossValidation) -> None:
     mean, se = (np.where(np.isfinite(each), each, np.nan) for each in (cv.mean, cv.se))
     has_bars, n_folds = np.isfinite(mean + se).any(), cv.scores.shape[1]
     label = f"mean of {n_folds:,} folds" if n_folds > 1 else "score"
-    label += ", with standard error" if has_bars else ""
+    label += " ± 1 s.e." if has_bars else ""
     (line,) = ax.plot(cv.alphas, mean, "o-", markersize=3, linewidth=1, label=label, zorder=3)
     if has_bars:
         color = line.get_color()

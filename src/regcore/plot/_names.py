@@ -10,10 +10,8 @@ from regcore._validation import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.lines import Line2D
-
-# The properties of a text that neither mathtext nor TeX may read.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _TEX_ESCAPES = str.maketrans(
     {symbol: "\\" + symbol for symbol in "#$%&_{}"}
@@ -35,9 +33,20 @@ def legend_entry(name: str) -> str:
 
     if rcParams["text.usetex"]:
         return name.translate(_TEX_ESCAPES)
-    entry = name.replace("$", r"\$") if rcParams["text.parse_math"] else name
+    entry = _without_math(name)
     # A legend skips a label that starts with an underscore.
     return f" {entry}" if entry.startswith("_") else entry
+
+
+def name_axis(axis: "Axis", title: str) -> None:
+    """Escaped, because turning mathtext off would also affect a title that the user sets later."""
+    axis.set_label_text(_without_math(title), usetex=False)
+
+
+def _without_math(text: str) -> str:
+    from matplotlib import rcParams
+
+    return text.replace("$", r"\$") if rcParams["text.parse_math"] else text
 
 
 def name_line_ends(ax: "Axes", lines: list["Line2D"], names: list[str]) -> None:
@@ -56,7 +65,8 @@ def name_line_ends(ax: "Axes", lines: list["Line2D"], names: list[str]) -> None:
             color=line.get_color(),
             fontsize=column.font_size,
             verticalalignment="center",
-            **PLAIN,
+            parse_math=False,
+            usetex=False,
         )
 
 
