@@ -13,7 +13,14 @@ BLOCKS = {
 }
 
 
+def run_page(page):
+    """The variables that its examples leave."""
+    variables = {}
+    exec("\n".join(BLOCKS[page]), variables)
+    return variables
+
+
 @pytest.mark.parametrize("page", BLOCKS)
 def test_the_examples_on_a_page_run_in_order(page, capsys):
-    exec("\n".join(BLOCKS[page]), {})
+    run_page(page)
     assert capsys.readouterr().out
