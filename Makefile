@@ -8,7 +8,7 @@ BUILD_REQUIRES = $(PYTHON) -c "import tomllib; \
 IN_VENV = PATH="$(CURDIR)/.venv/bin:$$PATH"
 INSTALL = $(IN_VENV) pip install --quiet --no-build-isolation
 
-.PHONY: demo test test-checked lint bench clean
+.PHONY: demo test test-checked lint docs bench clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/diabetes_path.py
@@ -32,6 +32,10 @@ lint: .venv/installed
 	$(IN_VENV) cython-lint src/regcore/*.pyx src/regcore/*.pxd
 	.venv/bin/mypy
 
+# A broken link or docstring, or a public name that the reference lacks, is an error.
+docs: .venv/installed
+	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
 # One of celer's dependencies has no wheel, and is built here without isolation.
 bench: .venv/installed
 	$(INSTALL) --upgrade setuptools
@@ -53,5 +57,5 @@ clean:
 	touch $@
 
 .venv/installed: .venv/created $(SOURCES)
-	$(INSTALL) -Cbuild-dir=build/release '.[test,lint]'
+	$(INSTALL) -Cbuild-dir=build/release '.[test,lint,docs]'
 	touch $@

@@ -50,6 +50,7 @@ class Conditioning(Result):
 
     @property
     def condition_number_after(self) -> float:
+        """That of the Hessian with the penalty."""
         return _ratio(self.smoothness_after, self.strong_convexity_after)
 
     def __repr__(self) -> str:
