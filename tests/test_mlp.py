@@ -1,10 +1,6 @@
 """Networks: against finite differences, scikit-learn, and the convex problems of a linear one."""
 
-import os
 import pickle
-import signal
-import threading
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import regcore as rc
 from regcore import _threads
 from regcore.penalties import L1L2, L2, MCP, SLOPE, GroupL2, Lq, Penalty
+from tests.interrupts import seconds_to_stop
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -340,6 +337,29 @@ def test_edited_weights_are_used():
     assert_allclose(model.predict(X), X @ model.coefs_[0][:, 0] + 3)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", ["coefs_", "intercepts_"])
+@pytest.mark.parametrize("layer", range(3))
+def test_weights_edited_to_nan_are_refused(layout, name, layer):
+    X, y = problem("classes")
+    model = network("classes", hidden_layer_sizes=(4, 3), activation="relu").fit(X, y)
+    getattr(model, name)[layer].flat[0] = np.nan
+    with pytest.raises(ValueError, match="coefs_ or intercepts_ contains NaN"):
+        model.predict(layout(X))
+
+
+@pytest.mark.parametrize(
+    ("coefs", "intercepts"),
+    [([], []), ([], [[0.0]]), ([1.0], [0.0]), ([np.ones((7, 0)), np.ones((0, 1))], [[], [0.0]])],
+)
+def test_weights_that_make_no_network_are_refused(coefs, intercepts):
+    X, y = problem("squared")
+    model = network("squared").fit(X, y)
+    model.coefs_, model.intercepts_ = coefs, intercepts
+    with pytest.raises(ValueError, match="do not make a network"):
+        model.predict(X)
+
+
 def test_frames_and_untidy_sparse_matrices():
     X, y = problem("classes")
     labels = np.array(["a", "b", "c"])[y]
@@ -435,16 +455,7 @@ def test_bad_data_is_named():
 def test_ctrl_c_lands_promptly_and_keeps_what_was_learnt():
     X, y = problem("classes", 20_000, 50)
     model = network("classes", hidden_layer_sizes=(1000, 1000), max_iter=1000)
-    sent = []
-
-    def interrupt():
-        sent.append(time.process_time())
-        os.kill(os.getpid(), signal.SIGINT)
-
-    threading.Timer(0.5, interrupt).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X, y)
-    assert time.process_time() - sent[0] < 0.2 * _threads.default_thread_count()
+    assert seconds_to_stop(lambda: model.fit(X, y), 0.5) < 0.2 * _threads.default_thread_count()
     assert np.isfinite(model.predict_proba(X[:5])).all()
 
 

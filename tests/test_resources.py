@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,6 +22,7 @@ import regcore as rc
 from regcore._subsets._branching import Branching
 from regcore._threads import default_thread_count
 from tests import subsets
+from tests.interrupts import seconds_to_stop
 from tests.problems import assert_certified, objective, regression, sparse_regression
 
 
@@ -160,24 +160,10 @@ def test_ctrl_c_lands_promptly_and_leaves_the_library_usable(kind):
     if kind in ("multinomial", "hinge"):
         function = partial(rc.path, loss=kind, penalty="l2" if kind == "hinge" else "l1")
         y = np.digitize(y, [-1, 1])
-    sent = []
-
-    def interrupt():
-        sent.append(time.process_time())
-        os.kill(os.getpid(), signal.SIGINT)
-
-    timer = threading.Timer(0.5, interrupt)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        function(
-            X,
-            y,
-            100 if kind in ("ridge", "folds", "hinge") else 1000,
-            eps=1e-12 if kind == "ridge" else 1e-6,
-            n_threads=2,
-        )
-    # Processor time, which a busy machine does not stretch: 0.2 s for each of two threads.
-    assert time.process_time() - sent[0] < 0.4
+    count = 100 if kind in ("ridge", "folds", "hinge") else 1000
+    options = {"eps": 1e-12 if kind == "ridge" else 1e-6, "n_threads": 2}
+    # That is 0.2 s for each of two threads.
+    assert seconds_to_stop(lambda: function(X, y, count, **options), 0.5) < 0.4
     X, y = regression(200, 3000)
     assert_certified(X, y, rc.solve(X, y, 0.1))
 

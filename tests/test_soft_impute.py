@@ -1,11 +1,7 @@
 """SoftImpute: its optimum and gap against cvxpy, its inputs, and its resources."""
 
 import copy
-import os
 import pickle
-import signal
-import threading
-import time
 import tracemalloc
 
 import cvxpy as cp
@@ -22,6 +18,7 @@ import regcore as rc
 from regcore._completion import _spectrum
 from regcore._completion._pattern import Pattern, Sampled
 from regcore._threads import Threads
+from tests.interrupts import seconds_to_stop
 
 
 def holed(n, p, share=0.6, noise=0.3, seed=0):
@@ -339,21 +336,8 @@ def test_a_sparse_matrix_is_never_made_dense():
 
 @pytest.mark.unsanitised
 def test_ctrl_c_lands_promptly():
-    X, sent = scattered(5000, 5000, 200_000), []
-
-    def interrupt():
-        sent.append(time.process_time())
-        os.kill(os.getpid(), signal.SIGINT)
-
-    # A background job inherits a SIGINT that is ignored.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.5, interrupt).start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            rc.SoftImpute(1.0, n_threads=2).fit(X)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert time.process_time() - sent[0] < 0.4
+    X = scattered(5000, 5000, 200_000)
+    assert seconds_to_stop(lambda: rc.SoftImpute(1.0, n_threads=2).fit(X), 0.5) < 0.4
 
 
 def test_ratings_are_predicted_better_than_by_their_mean(dataset):

@@ -49,7 +49,7 @@ cdef class Network(Owner):
         self.kernels.narrow(1, 1, &one, self.one, 1)
 
     def predict(self):
-        """The last layer's values before any link. Unless `is_finite` then, X may not be."""
+        """The last layer's values before any link. Unless `is_finite`, X or a weight may not be."""
         cdef int n_bands = (self.n_rows + BAND - 1) // BAND
         out = np.empty((self.n_rows, self.layers[self.n_layers].n_in), self.arrays[0].dtype)
         if not self.predictions:
@@ -112,13 +112,13 @@ cdef class Network(Owner):
         """For the rows that are loaded in these slots, or if not NULL those of X from there on."""
         cdef int i, index
         cdef Layer* layer
-        cdef Grid given
+        cdef Grid given, out
         for index in range(self.n_layers):
             if index == 0 and (self.is_sparse or in_place != NULL):
                 self.enter(slot, count, in_place)
                 continue
             layer = self.layers + index
-            given = part(self, layer.input, slot, 0)
+            given, out = part(self, layer.input, slot, 0), part(self, layer[1].input, slot, 0)
             if index:
                 self.kernels.activate(self.activation, <size_t>count * given.ld, given.data)
                 self.drop(index, slot, count, given)
@@ -128,7 +128,10 @@ cdef class Network(Owner):
                 else:
                     (<double*>part(self, given, i, layer.n_in).data)[0] = 1
             self.multiply(count, layer.n_out, layer.n_in + 1, given, False, weights_of(self, layer),
-                          False, part(self, layer[1].input, slot, 0), False)
+                          False, out, False)
+            # The next activation could hide a NaN.
+            if self.predictions and not self.kernels.are_finite(<size_t>count * out.ld, out.data):
+                self.is_finite = False
 
     cdef void enter(self, int slot, int count, const char* in_place) noexcept nogil:
         """The first layer, for rows without a 1. What is not finite in them reaches its output."""

@@ -58,8 +58,9 @@ class Model(NamedTuple):
     @classmethod
     def of(cls, coefs: Sequence[Any], intercepts: Sequence[Any], activation: str) -> Self:
         """Without a copy, if the arrays are still those that `split` gave."""
-        sizes = [len(coefs[0]), *map(np.size, intercepts)]
-        if [np.shape(each) for each in coefs] != list(pairwise(sizes)):
+        shapes = [np.shape(each) for each in coefs]
+        sizes = [*(shapes[0][:1] if shapes else ()), *map(np.size, intercepts)]
+        if not shapes or shapes != list(pairwise(sizes)) or not all(sizes):
             raise ValueError("the shapes of coefs_ and intercepts_ do not make a network")
         parts = [np.asarray(part) for pair in zip(coefs, intercepts, strict=True) for part in pair]
         whole: Any = parts[0].base
@@ -92,6 +93,7 @@ class Model(NamedTuple):
             predictor = network.predict()
         if not network.is_finite:
             check_rows(X)
+            check_finite("coefs_ or intercepts_", self.parameters)
         return predictor
 
 

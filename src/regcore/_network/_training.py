@@ -126,7 +126,7 @@ class Training:
             self.check_finite(loss)
         self.history.t_ += len(order)
         self.history.loss_curve_.append(loss)
-        self._say(f"Epoch {self.n_epochs}: loss {loss:.8f}")
+        self._say(f"Iteration {self.n_epochs}, loss = {loss:.8f}")
         return loss
 
     def _record_loss(self, loss: float) -> None:
