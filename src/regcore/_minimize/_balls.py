@@ -12,6 +12,7 @@ from regcore._minimize._terms import Term
 from regcore._validation import Floats
 from regcore._whole import NuclearPenalty, SortedPenalty
 from regcore.penalties import L21, GroupL2, Nuclear, Penalty
+from regcore.penalties._base import ball_norm
 
 _EPSILON = float(np.finfo(float).eps)
 # A point this much inside is not on the boundary. A search for a bracket covers this range.
@@ -45,9 +46,7 @@ class Ball:
         )
 
     def norm(self, w: Floats) -> float:
-        # A high power of w itself could overflow.
-        unit = 1.0 if self._degree <= 2 else np.abs(w).max() or 1.0
-        return float(unit * (self._term.value(w / unit, 1.0) / self._scale) ** (1 / self._degree))
+        return ball_norm((self._scale, self._degree), self._term.value, w)
 
     def admit(self, v: Floats) -> Floats:
         """The nearest point of the ball."""

@@ -1,6 +1,7 @@
 """What every penalty offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,16 @@ class Penalty(ABC):
     def _ball(self) -> tuple[float, float] | None:
         """(scale, degree), if the penalty is scale * norm(w) ** degree."""
         return None
+
+
+def ball_norm(
+    form: tuple[float, float], value: Callable[[Floats, float], float], w: Floats
+) -> float:
+    """The norm of w, from a penalty's `_ball` and its value at coefficients and an alpha."""
+    scale, degree = form
+    # A high power of w itself could overflow or underflow.
+    unit = 1.0 if degree <= 2 else np.abs(w).max() or 1.0
+    return float(unit * (value(w / unit, 1.0) / scale) ** (1 / degree))
 
 
 class BuiltIn(Penalty):

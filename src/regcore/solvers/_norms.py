@@ -7,6 +7,7 @@ import numpy as np
 from regcore._ridge._data import semidefinite_root
 from regcore._threads import Lazy
 from regcore._validation import Floats
+from regcore.penalties._base import ball_norm
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions
 
@@ -56,9 +57,7 @@ class Gauge:
             return self._value(w, alpha) / alpha
         if not ball[1]:
             return float(self._problem.penalty_factors()[np.nonzero(w)[1]].sum())
-        # A high power of w itself could underflow.
-        unit = 1.0 if ball[1] <= 2 else np.abs(w).max() or 1.0
-        return float(unit * (self._value(w / unit, 1.0) / ball[0]) ** (1 / ball[1]))
+        return ball_norm(ball, self._value, w)
 
     def along(self, alphas: Floats, solutions: Solutions) -> Floats:
         coefs, width = solutions.coefs(), solutions.records.shape[1]
