@@ -66,13 +66,13 @@ def problem(name, n, p, seed=0, **options):
 def row_losses(name, y, eta):
     if name == "multinomial":
         return logsumexp(eta, axis=1) - eta[np.arange(len(y)), y]
-    error, margin = y - eta, (2 * y - 1) * eta
+    error, margin, k = y - eta, (2 * y - 1) * eta, 2 - 1.3
     return {
         "squared": lambda: error**2 / 2,
         "logistic": lambda: np.logaddexp(0, -margin),
-        "poisson": lambda: xlogy(y, y) - y * eta - y + np.exp(eta),
+        "poisson": lambda: y * (np.log(y + (y == 0)) - eta) - y + np.exp(eta),
         "gamma": lambda: eta - np.log(y) + y * np.exp(-eta) - 1,
-        "tweedie": lambda: y * np.exp(-0.3 * eta) / 0.3 + np.exp(0.7 * eta) / 0.7 - y**0.7 / 0.21,
+        "tweedie": lambda: (y * np.exp((k - 1) * eta) - y**k / k) / (1 - k) + np.exp(k * eta) / k,
         "huber": lambda: np.where(abs(error) < 0.4, error**2 / 2, 0.4 * abs(error) - 0.08),
         "squared_hinge": lambda: np.maximum(1 - margin, 0) ** 2,
         "hinge": lambda: np.maximum(1 - margin, 0),
@@ -122,8 +122,8 @@ def objective(name, X, y, coef, intercept, alpha, l1_ratio=1.0, **options):
     return loss + alpha * terms[terms > 0] @ factors[terms > 0]
 
 
-def least_objective(name, X, y, alpha, l1_ratio=1.0, **options):
-    """That of cvxpy's solution, made feasible: so at least the true minimum.
+def minimiser(name, X, y, alpha, l1_ratio=1.0, **options):
+    """cvxpy's coefficients, made feasible, and its intercept.
 
     In place of `l1_ratio` there may be a function of the coefficients, the factors and alpha.
     """
@@ -131,9 +131,14 @@ def least_objective(name, X, y, alpha, l1_ratio=1.0, **options):
     (n, p), count = X.shape, 3 if name == "multinomial" else y[0].size
     lower, upper = (np.zeros(p) + side for side in options.get("bounds", (-np.inf, np.inf)))
     lower, upper = (np.where(factors < np.inf, side, 0) for side in (lower, upper))
-    w, b = cp.Variable((p, count)), cp.Variable((1, count))
     fit_intercept, rows = options.get("fit_intercept", True), weights > 0
-    eta = (X @ w + fit_intercept * np.ones((n, 1)) @ b + offset)[rows]
+    # The unknowns are those of centred columns of about one size, which the solver needs.
+    means = fit_intercept * weights @ X
+    spreads = np.sqrt(weights @ (X - means) ** 2)
+    units = 64.0 ** np.round(np.log2(np.where(spreads > 1e-14 * abs(means), spreads, 1)) / 6)
+    v, b = cp.Variable((p, count)), cp.Variable((1, count))
+    w = cp.multiply(1 / units[:, None], v)
+    eta = ((X - means) / units @ v + fit_intercept * np.ones((n, 1)) @ b + offset)[rows]
     sizes = cp.multiply(scales[:, None], w)
     total = cp.sum(weights[rows] @ _convex_losses(name, y[rows], eta))
     if callable(l1_ratio):
@@ -148,5 +153,11 @@ def least_objective(name, X, y, alpha, l1_ratio=1.0, **options):
         # Full steps can stall it on the exponential cone.
         settings = {"canon_backend": "SCIPY", "max_step_fraction": 0.9}
         cp.Problem(cp.Minimize(total), limits).solve("CLARABEL", **settings)
-    coef, intercept = w.value.T.clip(lower, upper), fit_intercept * b.value
-    return objective(name, X, y, coef, intercept, alpha, l1_ratio, **options)
+    coef = w.value.T.clip(lower, upper)
+    return coef, fit_intercept * b.value - coef @ means
+
+
+def least_objective(name, X, y, alpha, l1_ratio=1.0, **options):
+    """That of a feasible point, and so at least the true minimum."""
+    point = minimiser(name, X, y, alpha, l1_ratio, **options)
+    return objective(name, X, y, *point, alpha, l1_ratio, **options)

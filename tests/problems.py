@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 
 import regcore as rc
 from bench import reference
@@ -101,3 +101,7 @@ def refit_scores(X, y, folds, alphas, *, sample_weight=None, offset=None, **opti
         errors = (y[test][:, None] - path.predict(X[test], offset[test])) ** 2
         scores.append(np.average(errors.reshape(len(test), len(path), -1).sum(2), 0, weights[test]))
     return np.transpose(scores)
+
+
+def least_l1_norm(X, y):
+    return optimize.linprog(np.ones(2 * X.shape[1]), A_eq=np.hstack([X, -X]), b_eq=y).fun

@@ -16,6 +16,7 @@ from regcore._validation import Floats
 # Steps stop this short of the boundary.
 _APPROACH = 0.995
 _ROWS_AT_ONCE = 512
+_SCALING_STEPS, _LEAST_PIVOT = 6, 1e-280
 
 
 def interior_points(
@@ -62,6 +63,29 @@ def interior_points(
             duals[0],
             float(np.vdot(duals, slacks)),
         )
+
+
+def least_loss(machine: Machine, a: Floats, team: Team) -> float:
+    """A lower bound on the hinge loss with no penalty, from the multipliers at a small alpha.
+
+    That dual needs Z'(a signs) = 0. Affine scaling steps, which move each multiplier in proportion
+    to its room, take them there. The bound is 0 if they do not.
+    """
+    signs, weights, (Z, _) = machine.signs, machine.weights, _narrowed(machine.Z, team)
+    lengths = np.sqrt(weights @ (machine.Z * machine.Z))
+    for _ in range(_SCALING_STEPS):
+        a = machine.feasible(a)
+        # As for any feature with no penalty, what rounding in its column would explain is zero.
+        slack = 16 * machine.rounding * lengths * np.sqrt(a @ (a / weights))
+        if (np.abs((a * signs) @ machine.Z) <= slack).all():
+            return float(a @ machine.margins - machine.rounding * (a @ np.abs(machine.margins)))
+        room = a * (1 - a / weights)
+        if not room.any():
+            break
+        root, means, _ = _factor(Z, room, _LEAST_PIVOT, machine.fit_intercept, team)
+        step = root @ ((a * signs) @ Z) @ root
+        a = a - room * signs * (Z @ step - means @ step)
+    return 0.0
 
 
 def gram_cost(Z: Any) -> float:

@@ -13,6 +13,7 @@ from regcore._validation import Floats
 from regcore.losses import Hinge, SquaredHinge
 from regcore.penalties import L2
 from regcore.solvers._frontier import LEAST_ALPHA, Frontier, Trial
+from regcore.solvers._hinge import HingeRun
 from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut
 from regcore.solvers._solutions import Solutions
@@ -164,6 +165,9 @@ class Ball(Frontier):
         if free is not None and not free.records["status"].any() and free.norm <= self.limit:
             self._slack = free
             return True
+        if isinstance(self.run, HingeRun) and not self.is_certified(new):
+            # What a penalised solve proves weakens as the radius grows.
+            self.bound = max(self.bound, self.run.least_loss())
         limit = self._measured(limit, False)
         if not (limit.norm <= self.limit and limit.loss <= new.loss + self.goal(0)):
             limit = new

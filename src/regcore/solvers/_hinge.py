@@ -6,7 +6,7 @@ import numpy as np
 
 from regcore._ledger import record_type
 from regcore._ridge._data import EPSILON
-from regcore._svm import Machine, Solution, describe, solve_machine
+from regcore._svm import Machine, Solution, describe, has_interior, least_loss, solve_machine
 from regcore._threads import Lazy
 from regcore._validation import Floats, Indices
 from regcore.losses import Hinge
@@ -83,6 +83,12 @@ class HingeRun(Run):
             pulls /= np.sqrt(self.problem.penalty_factors()[self._rows.features])
             most = max(most, 1e3 * pulls.max(initial=0))
         return most
+
+    def least_loss(self) -> float:
+        """A lower bound on the loss at any coefficients, from the last solve. It may be just 0."""
+        if not has_interior(*self._rows.Z.shape):
+            return 0.0
+        return sum(least_loss(self._machine(k), it.a, self.team) for k, it in self._last.items())
 
     def solve(
         self,
