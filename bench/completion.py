@@ -153,7 +153,7 @@ class Heat:
 def _peer_version() -> str | None:
     try:
         return subprocess.check_output(_COMMAND, text=True, stderr=subprocess.DEVNULL)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

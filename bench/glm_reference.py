@@ -42,6 +42,6 @@ def glm_objectives(work: Workload, answer: Answer, alphas: np.ndarray) -> np.nda
     intercepts = answer.intercepts.reshape(-1, work.n_outputs)
     losses = [_mean_loss(work, work.X @ w.T + b) for w, b in zip(coefs, intercepts, strict=False)]
     if work.task in PENALTIES:
-        return np.add(losses, list(map(PENALTIES[work.task].value, coefs, alphas)))
+        return np.add(losses, list(map(PENALTIES[work.task].value, coefs, alphas, strict=True)))
     terms = work.l1_ratio * np.abs(coefs) + (1 - work.l1_ratio) * coefs**2 / 2
     return losses + alphas * terms.sum(axis=(1, 2))

@@ -36,7 +36,7 @@ class Referee:
         # Twice the intercept-only objective.
         self._variance = 2 * null_loss(workload)
 
-    def share_best_of(self, other: "Referee") -> None:
+    def share_best_of(self, other: Referee) -> None:
         """Keep one record of best objectives with a referee of the same data and alphas."""
         self._best = other._best
 

@@ -162,7 +162,7 @@ def _ask(name: str, *arguments: str, threads: int = 1, timeout: float | None = N
 def _version(name: str) -> str:
     try:
         return rc.__version__ if name == "regcore" else _ask(name)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return "absent"
 
 

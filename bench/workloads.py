@@ -89,7 +89,7 @@ class Workload:
         is_held_out = (self.fold_of_row == fold for fold in np.unique(self.fold_of_row))
         return [(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in is_held_out]
 
-    def without_folds(self) -> "Workload":
+    def without_folds(self) -> Workload:
         """The path on all rows that a cross-validation repeats."""
         return replace(self, task="enet" if self.task == "cv" else "glm", fold_of_row=None)
 

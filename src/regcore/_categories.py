@@ -1,13 +1,13 @@
 """A frame's categorical columns, as indicator columns whose levels are matched by name."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 # For each column of the frame: its name, and its levels or None if it holds numbers.
-Levels: TypeAlias = tuple[tuple[str, tuple[Any, ...] | None], ...] | None
+type Levels = tuple[tuple[str, tuple[Any, ...] | None], ...] | None
 
 # The encoded matrix is dense if at least this share of it is filled.
 _DENSE_SHARE = 0.25

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,9 @@ from regcore._prediction import FEWEST_IN_PANELS, SparseMultiplier
 from regcore._products import add_outer_square, weigh_and_mirror
 from regcore._sparse import SparseDesign
 from regcore._team import Team
-from regcore._threads import Lazy, cuts, product_cost
+from regcore._threads import cuts, product_cost
 from regcore._validation import Floats, Indices
 
-_Result = TypeVar("_Result")
 _Array = NDArray[Any]
 
 # A tile has about this many entries, to stay in the level 2 cache, unless that would make it
@@ -55,12 +55,14 @@ class Columns(ABC):
         weigh_and_mirror(kernel, self.roots)
         return kernel
 
-    def map_rows(self, function: Callable[[slice, _Array], _Result], w: _Array) -> list[_Result]:
+    def map_rows[Result](
+        self, function: Callable[[slice, _Array], Result], w: _Array
+    ) -> list[Result]:
         """Call function(rows, Z[rows] @ w.T) on each run of rows, from several threads."""
         w = w * self._gains
         multiply, constants = self._multiplier(w), w @ self._lags
 
-        def visit(rows: slice) -> _Result:
+        def visit(rows: slice) -> Result:
             product = multiply(rows)
             product -= constants
             return function(rows, product)
@@ -229,13 +231,13 @@ class _SparseColumns(Columns):
         # Starting on a column costs as much as some ten entries, so short ones go by rows.
         self._has_short_columns = X.nnz < 10 * self.size and 3 * self.n_rows < self.size
 
-    @Lazy
+    @cached_property
     def _stored(self) -> tuple[sparse.csc_array, Floats]:
         (values, rows, starts), lags = self.design.stored(self.features)
         starts = starts.astype(np.intc) if len(values) < 2**31 else starts
         return sparse.csc_array((values, rows, starts), shape=(self.n_rows, self.size)), lags
 
-    @Lazy
+    @cached_property
     def _by_rows(self) -> sparse.csr_array:
         return self._stored[0].tocsr()
 

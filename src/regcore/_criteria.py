@@ -14,7 +14,7 @@ NAMES = "gcv", "aic", "bic", "ebic"
 
 
 def criterion(
-    path: "Path", name: str, noise_variance: float | None, gamma: float, n: float
+    path: Path, name: str, noise_variance: float | None, gamma: float, n: float
 ) -> Floats:
     """As `Path.criterion`."""
     if name not in NAMES:

@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from regcore._design import Design
 from regcore._penalty import Penalty
 from regcore._validation import Floats, Indices
 
-_Export: TypeAlias = tuple[NDArray[Any], Floats, Indices, NDArray[np.int64]]
+type _Export = tuple[NDArray[Any], Floats, Indices, NDArray[np.int64]]
 
 class Solver:
     def __init__(self, design: Design, penalty: Penalty, tol: float, max_iter: int) -> None: ...

@@ -1,7 +1,7 @@
 """X as users hold it, turned into one of the two forms that the kernels read."""
 
 import os
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,8 @@ from regcore import _lapack
 from regcore._categories import Levels, encode, encoded_names, is_frame, select
 from regcore._validation import Floats, Indices, as_numbers, check_finite
 
-Matrix: TypeAlias = NDArray[Any] | sparse.csc_array
-Names: TypeAlias = tuple[str, ...] | None
+type Matrix = NDArray[Any] | sparse.csc_array
+type Names = tuple[str, ...] | None
 
 # BLAS counts in 32 bits; the margin leaves room for padding.
 MOST_PER_AXIS = 2**31 - 2**16

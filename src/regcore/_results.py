@@ -1,10 +1,12 @@
 """What `solve` and `path` return."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, SupportsInt, TypeVar
+from typing import TYPE_CHECKING, Any, SupportsInt
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,12 +21,11 @@ from regcore.losses import Loss, Squared
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_Class = TypeVar("_Class", bound=type)
 _MOST_FEATURES_SHOWN = 8
 _SQUARED = Squared()
 
 
-def public(cls: _Class) -> _Class:
+def public[Class: type](cls: Class) -> Class:
     """Have pickles name the class as `regcore.Name`, wherever it is defined."""
     cls.__module__ = "regcore"
     return cls
@@ -116,7 +117,7 @@ class Fit(Result):
         """The mean response. For a loss with no link, that is the linear predictor."""
         return self.loss.mean(self.decision_function(X, offset))
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the `validation_scores` of a fit from `minimize`."""
         from regcore import plot
 
@@ -295,8 +296,8 @@ class Path(Result):
         *,
         labels: int | Iterable[int | str] = 10,
         output: Any = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw the coefficients against "alpha" or their "norm", as `regcore.plot.path` does."""
         from regcore import plot
 

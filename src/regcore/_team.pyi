@@ -1,8 +1,4 @@
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 class Team:
     size: int
@@ -12,6 +8,6 @@ class Team:
     def __init__(self, size: int, parent: Team | None = None) -> None: ...
     def check(self) -> None: ...
     def close(self) -> None: ...
-    def map(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item], cost: float
-    ) -> list[_Result]: ...
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item], cost: float
+    ) -> list[Result]: ...

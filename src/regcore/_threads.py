@@ -2,17 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from regcore._team import Team
 from regcore._validation import Floats, check_count
-
-_Value = TypeVar("_Value")
 
 # On a problem smaller than both, nothing is worth a second thread, in regcore or in BLAS.
 _FEWEST_SHARED_ENTRIES, _FEWEST_SHARED_FEATURES = 30_000, 64
@@ -23,7 +20,7 @@ _SHORTEST_SHARE, _FEWEST_LENT_FLOPS = 32, 2e9
 
 def default_thread_count() -> int:
     """The cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return max(1, min(cores or 1, int(limit) if limit.isdecimal() else _MOST_THREADS))
 
@@ -120,18 +117,3 @@ def lend_to_lapack(team: Team, flops: float) -> AbstractContextManager[Any]:
         return nullcontext()
     limit: AbstractContextManager[Any] = blas_libraries().limit(limits=team.size)
     return limit
-
-
-class Lazy(Generic[_Value]):
-    """A cached property. Before Python 3.12, the standard one has a lock that all folds share."""
-
-    def __init__(self, compute: Callable[[Any], _Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, owner: Any, _: Any = None) -> _Value:
-        value = vars(owner)[self._compute.__name__] = self._compute(owner)
-        return value
-
-    if TYPE_CHECKING:
-
-        def __set__(self, owner: Any, value: _Value) -> None: ...

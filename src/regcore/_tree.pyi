@@ -1,8 +1,6 @@
-from typing import TypeAlias
-
 from regcore._validation import Indices
 
-_Node: TypeAlias = tuple[float, int, bytes]
+type _Node = tuple[float, int, bytes]
 
 class Tree:
     least_closed: float

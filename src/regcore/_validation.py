@@ -3,12 +3,11 @@
 import math
 from collections.abc import Hashable, Mapping, Set
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_Kind = TypeVar("_Kind")
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intc]
 Mask = NDArray[np.bool_]
@@ -187,7 +186,7 @@ def as_penalty_factors(penalty_factor: Any, n_features: int) -> Floats:
 def as_pair(bounds: Any) -> tuple[Any, Any]:
     try:
         lower, upper = bounds
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"bounds must be a pair (lower, upper), not {bounds!r}") from None
     return lower, upper
 
@@ -221,7 +220,7 @@ def read_only(array: Any) -> Any:
     return array
 
 
-def resolve(name: str, value: Any, kind: Any, by_name: Mapping[str, _Kind]) -> _Kind:
+def resolve[Kind](name: str, value: Any, kind: Any, by_name: Mapping[str, Kind]) -> Kind:
     """An object of this kind, from itself or its name."""
     if isinstance(value, str) and value in by_name:
         return by_name[value]

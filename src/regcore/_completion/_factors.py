@@ -21,11 +21,11 @@ class Factors(NamedTuple):
     right: Floats
 
     @classmethod
-    def zero(cls, n_rows: int, n_columns: int) -> "Factors":
+    def zero(cls, n_rows: int, n_columns: int) -> Factors:
         return cls(np.zeros((n_rows, 0)), np.zeros(0), np.zeros((n_columns, 0)))
 
     @classmethod
-    def of_product(cls, A: Floats, B: Floats, team: Team) -> "Factors":
+    def of_product(cls, A: Floats, B: Floats, team: Team) -> Factors:
         """Those of A @ B.T."""
         (A, to_left, from_left), (B, to_right, from_right) = _whiten(A, team), _whiten(B, team)
         left, values, right = np.linalg.svd(from_left @ from_right.T, full_matrices=False)
@@ -40,7 +40,7 @@ class Factors(NamedTuple):
     def rank(self) -> int:
         return len(self.values)
 
-    def transposed(self) -> "Factors":
+    def transposed(self) -> Factors:
         return Factors(self.right, self.values, self.left)
 
 

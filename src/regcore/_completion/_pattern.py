@@ -1,5 +1,6 @@
 """Where a matrix is observed, and matrices that are zero everywhere else."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from scipy import sparse
 from regcore._sampled import multiply, sample
 from regcore._sparse import SparseDesign
 from regcore._team import Team
-from regcore._threads import Lazy
 from regcore._validation import Floats
 
 
@@ -28,8 +28,8 @@ class Pattern:
         self.by_rows = self.indices[: self.size], row_starts
         self.by_columns = self.indices[self.size :], column_starts
 
-    @Lazy
-    def mask(self) -> "Sampled":
+    @cached_property
+    def mask(self) -> Sampled:
         return Sampled(self, np.ones(self.size))
 
     def sample(self, left: Floats, right: Floats) -> Floats:
@@ -43,7 +43,7 @@ class Sampled:
     def __init__(self, pattern: Pattern, values: Floats) -> None:
         self.pattern, self.values = pattern, values
 
-    @Lazy
+    @cached_property
     def _by_columns(self) -> Floats:
         return self.values.take(self.pattern.twins)
 

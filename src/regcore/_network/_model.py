@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from regcore._threads import Threads
 from regcore._validation import Floats, check_finite
 
 Array = NDArray[Any]
-_Passes = TypeVar("_Passes", bound=Backprop)
 
 
 class Examples(NamedTuple):
@@ -27,13 +26,15 @@ class Examples(NamedTuple):
     weights: Floats | None
     loss: Loss
 
-    def take(self, rows: Array) -> "Examples":
+    def take(self, rows: Array) -> Examples:
         weights = None if self.weights is None else self.weights[rows]
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for all the training or validation rows")
         return Examples(self.X[rows], self.y[rows], weights, self.loss)
 
-    def passes(self, kind: type[_Passes], model: "Model", team: Team, batch_size: int) -> _Passes:
+    def passes[Passes: Backprop](
+        self, kind: type[Passes], model: Model, team: Team, batch_size: int
+    ) -> Passes:
         return kind(*model, self.X, team, self.loss, self.y, self.weights, batch_size)
 
 

@@ -42,9 +42,7 @@ class Optimiser:
     seed: int | None = None
 
     @classmethod
-    def resumed(
-        cls, stored: dict[str, Any] | None, model: Model, settings: Settings
-    ) -> "Optimiser":
+    def resumed(cls, stored: dict[str, Any] | None, model: Model, settings: Settings) -> Optimiser:
         """From a copy of the stored fields, if they still apply."""
         shape = 2 if settings.solver == "adam" else 1, model.parameters.size
         if stored is None or stored["moments"].shape != shape:

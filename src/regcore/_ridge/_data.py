@@ -1,6 +1,7 @@
 """A ridge problem in the design's units, and the certificate of its solutions."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.linalg import lapack
 
 from regcore._columns import Columns
 from regcore._ledger import Status, record_type
-from regcore._threads import Lazy, cuts, shared_product
+from regcore._threads import cuts, shared_product
 from regcore._validation import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -25,7 +26,7 @@ class Answers:
     losses: Floats
     gaps: Floats
 
-    def put(self, cases: Any, others: "Answers") -> None:
+    def put(self, cases: Any, others: Answers) -> None:
         for name, values in vars(others).items():
             getattr(self, name)[cases] = values
 
@@ -52,18 +53,18 @@ class RidgeData:
     tol: float
     last_solutions: dict[int, Floats] = field(default_factory=dict)
 
-    @Lazy
+    @cached_property
     def gram(self) -> Floats:
         return self.columns.gram()
 
-    @Lazy
+    @cached_property
     def pulls(self) -> Floats:
         """Minus the loss's gradient at zero, for each target."""
         if len(self.targets) == 1:
             return self.first_pull[None]
         return self.columns.transposed_times(self.centred_targets * self.columns.weights)
 
-    @Lazy
+    @cached_property
     def stiffness_root(self) -> Floats:
         return semidefinite_root(self.stiffness)
 

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from regcore._ridge._pencil import Inverse, Spectrum, cholesky, plain_spectrum
 from regcore._team import Team
 from regcore._threads import cuts, shared_product
 from regcore._validation import Floats
-
-_Result = TypeVar("_Result")
 
 # Coefficients are refined against the data if their relative error may be more than this.
 _HARMLESS_ERROR = 1e-9
@@ -102,7 +100,7 @@ class Primal:
         intercepts = data.intercepts(w, targets, lifts)
         return Answers(w.astype(np.float64), intercepts, objectives, losses, gaps)
 
-    def map_modes(self, function: Callable[[Modes], _Result]) -> list[_Result]:
+    def map_modes[Result](self, function: Callable[[Modes], Result]) -> list[Result]:
         """Call the function on the rows' coordinates along the spectrum, a run at a time."""
         data, spectrum, columns = self.data, self.inverse, self.data.columns
         assert isinstance(spectrum, Spectrum)
@@ -121,7 +119,7 @@ class Primal:
             spread = np.sqrt(penalties.max(initial=0) / penalties.min(initial=np.inf))
             error, tolerance = np.inf if error + EPSILON * spread > _HARMLESS_ERROR else 0, np.inf
 
-        def visit(rows: slice, modes: Floats) -> _Result:
+        def visit(rows: slice, modes: Floats) -> Result:
             weights = columns.weights[rows]
             residuals = data.centred_targets[:, rows].T - modes @ coordinates.T
             room = 1 - weights * (data.fit_intercept + row_dots(modes, modes))
@@ -160,7 +158,7 @@ class Dual:
         # Orthonormal combinations of the rows that are zero in every column.
         self._blind = np.empty((0, len(self._K)))
 
-    def inverted(self, alpha: float | None, team: Team) -> "Dual | None":
+    def inverted(self, alpha: float | None, team: Team) -> Dual | None:
         """With an inverse at one alpha, or if that is None at all. None if it is singular."""
         form = copy.copy(self)
         if alpha is None:
@@ -169,7 +167,7 @@ class Dual:
             form.inverse = cholesky(self._K, np.ones(len(self._K)), alpha, team, self._size)
         return None if form.inverse is None else form
 
-    def without_dependent_rows(self) -> "Dual | None":
+    def without_dependent_rows(self) -> Dual | None:
         """With the spectrum's zeros made exact, if it has any and the data confirm them."""
         spectrum, columns = self.inverse, self.data.columns
         is_zero = spectrum.loss <= column_slack * spectrum.loss_error
@@ -259,7 +257,7 @@ class Dual:
         penalties = self.data.penalise(w, alphas)[0]
         return self._judge(w, a, residuals, penalties, alphas, targets)
 
-    def map_modes(self, function: Callable[[Modes], _Result]) -> list[_Result]:
+    def map_modes[Result](self, function: Callable[[Modes], Result]) -> list[Result]:
         """As in `Primal`, for the rows of nonzero weight."""
         modes = (self._space.expand(self.inverse.basis) / self._roots).T
         coordinates, blind = self._y @ self.inverse.basis.T, self._space.expand(self._blind).T

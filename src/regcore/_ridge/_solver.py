@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,6 @@ from regcore._ridge._pencil import (
 )
 from regcore._ridge._rank import exact_spectrum
 from regcore._team import Team
-from regcore._threads import Lazy
 from regcore._validation import Floats
 
 # The largest side that is decomposed by choice, and the largest that 32-bit LAPACK can take.
@@ -79,7 +78,7 @@ class Decomposition:
         is_few = not needs_spectrum and by_factors <= SPECTRUM_IN_FACTORS + product + calls
         self._separate: list[float | None] = [*distinct] if is_few else [None]
 
-    @Lazy
+    @cached_property
     def _by_gram(self) -> dict[float | None, Primal | Dual | None]:
         """A form for each of a few alphas, or one for all under None."""
         data, team = self.data, self.data.columns.team
@@ -102,12 +101,12 @@ class Decomposition:
             return [function(item, team) for item in items]
         return team.map(lambda item: function(item, Team(1, team)), items, n_rows**3 / 60)
 
-    @Lazy
+    @cached_property
     def _by_independent_rows(self) -> Dual | None:
         form = self._by_gram.get(None) or Dual(self.data).inverted(None, self.data.columns.team)
         return form.without_dependent_rows() if isinstance(form, Dual) else None
 
-    @Lazy
+    @cached_property
     def _by_rank(self) -> Primal:
         return Primal(self.data, exact_spectrum(self.data), Kernel.QR)
 

@@ -1,6 +1,7 @@
 """The Gram of a design in the standard form of `_tableau`, by rows as they are wanted."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from regcore._columns import Columns
 from regcore._local import LocalDesign
 from regcore._tableau import Rows
 from regcore._team import Team
-from regcore._threads import Lazy, cuts, product_cost
+from regcore._threads import cuts, product_cost
 from regcore._validation import Floats, Indices, Mask
 from regcore.solvers._problem import Problem
 
@@ -41,11 +42,11 @@ class Gram:
         self._whole: Floats | None = None
         self._spent = 0.0
 
-    @Lazy
+    @cached_property
     def all_features(self) -> Indices:
         return np.arange(self.size, dtype=np.intc)
 
-    @Lazy
+    @cached_property
     def columns(self) -> Columns:
         return self.problem.columns(self.design, self.all_features, self.team)
 

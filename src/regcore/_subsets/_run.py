@@ -1,6 +1,7 @@
 """Solve a problem with the L0 penalty at many alphas, by local search."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from regcore._subsets._pools import NOTHING, highest
 from regcore._subsets._squares import Found, LeastSquares
 from regcore._subsets._trials import Trials
 from regcore._team import Team
-from regcore._threads import Lazy
 from regcore._validation import Floats, Indices
 from regcore.penalties import L0, L2
 from regcore.penalties._count import MOST_CHOSEN, Sizes
@@ -33,7 +33,7 @@ class Chooser:
     `factors` are by coordinate: -inf where it is `fixed` in every subset, +inf where it is in none.
     """
 
-    def __init__(self, run: "SubsetRun", outputs: slice) -> None:
+    def __init__(self, run: SubsetRun, outputs: slice) -> None:
         problem, gram, width = run.problem, run.gram, outputs.stop - outputs.start
         self.run, self.problem, self.subset = run, of_outputs(problem, outputs), NOTHING
         self.target = outputs.start
@@ -132,7 +132,7 @@ class SubsetRun(Run):
         self.is_included = self.penalty._included(problem.n_features)
         self._choosers: dict[int, Chooser] = {}
 
-    @Lazy
+    @cached_property
     def gram(self) -> Gram:
         # Any column, however faint, could be the one to choose.
         self.problem.check_faint_features(self.design, 0.0)

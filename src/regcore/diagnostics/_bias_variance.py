@@ -1,5 +1,7 @@
 """The bias and variance of the predictions along a path."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +59,7 @@ class BiasVariance(Result):
         """The alpha of least error."""
         return float(self.alphas[lowest(self.squared_bias + self.variance)])
 
-    def plot(self, *, ax: "matplotlib.axes.Axes | None" = None) -> "matplotlib.axes.Axes":
+    def plot(self, *, ax: matplotlib.axes.Axes | None = None) -> matplotlib.axes.Axes:
         """Draw the error and its three parts against alpha."""
         from regcore import plot
 

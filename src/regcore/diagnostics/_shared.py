@@ -1,7 +1,7 @@
 """What the diagnostics share: reading X, and presenting a result."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +11,10 @@ from regcore._matrix import read_matrix
 from regcore._validation import Floats, as_vector, check_finite, check_labels, labels_of
 from regcore.solvers._problem import Problem
 
-_Class = TypeVar("_Class", bound=type)
 _MOST_ROWS_SHOWN = 6
 
 
-def exported(cls: _Class) -> _Class:
+def exported[Class: type](cls: Class) -> Class:
     """Have pickles name the class as `regcore.diagnostics.Name`."""
     cls.__module__ = "regcore.diagnostics"
     return cls

@@ -205,7 +205,7 @@ def _range(matrix: Any) -> Floats:
 def _as_domain(domain: Any, n_features: int) -> Floats:
     try:
         lower, upper = domain
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"domain must be a pair (lower, upper), not {domain!r}") from None
     lower = as_vector("domain[0]", lower, n_features, "features")
     upper = as_vector("domain[1]", upper, n_features, "features")

@@ -1,5 +1,7 @@
 """What the two networks share: fitting, streaming, and reading new rows."""
 
+from __future__ import annotations
+
 import warnings
 from copy import copy
 from dataclasses import fields
@@ -40,7 +42,7 @@ class NetworkBase(BaseEstimator):  # type: ignore[misc]
     out_activation_: str
     _levels: Levels = None
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the loss by epoch; with `early_stopping`, the held-out loss and the best epoch."""
         from regcore import plot
 

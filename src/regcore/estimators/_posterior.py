@@ -72,7 +72,7 @@ class Posterior:
     fit_intercept: bool
 
     @classmethod
-    def of(cls, problem: Problem, axes: Axes, alpha: float, weight_precision: float) -> "Posterior":
+    def of(cls, problem: Problem, axes: Axes, alpha: float, weight_precision: float) -> Posterior:
         """`alpha` is on regcore's scale."""
         X, columns, roots = problem.X, axes.columns, np.sqrt(axes.eigenvalues)[:, None]
         rows: Any = None

@@ -148,7 +148,7 @@ class RegularizedRegressor(_Regularized, LinearRegressor):
         return tags
 
 
-def _has_probabilities(model: "RegularizedClassifier") -> bool:
+def _has_probabilities(model: RegularizedClassifier) -> bool:
     return model.loss is None or losses._resolve(model.loss)._dispersion is not None
 
 

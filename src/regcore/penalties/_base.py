@@ -56,7 +56,7 @@ class Penalty(ABC):
     def _groups(self, n_features: int, levels: Levels, names: Names) -> Groups | None:
         return None
 
-    def _for_grid(self) -> "Penalty":
+    def _for_grid(self) -> Penalty:
         """The penalty whose null model sets the top of the grid of alphas."""
         return self
 

@@ -52,7 +52,7 @@ class Rays(NamedTuple):
     vectors: Floats
 
     @classmethod
-    def none(cls, shape: tuple[int, ...]) -> "Rays":
+    def none(cls, shape: tuple[int, ...]) -> Rays:
         nothing = np.empty(0, np.intp)
         return cls(np.empty(0), nothing, nothing, np.empty((shape[0], 0)), np.empty((0, shape[1])))
 
@@ -77,10 +77,10 @@ class Frame:
     turn: Floats | None = None
 
     @classmethod
-    def diagonal(cls, is_free: Mask, curvatures: Floats) -> "Frame":
+    def diagonal(cls, is_free: Mask, curvatures: Floats) -> Frame:
         return cls(is_free, np.where(is_free, curvatures, 0), Rays.none(is_free.shape))
 
-    def with_rays_for(self, is_chosen: Mask) -> "Frame":
+    def with_rays_for(self, is_chosen: Mask) -> Frame:
         """The same face, with a ray in place of each of some free coordinates."""
         (outputs, features), old = np.nonzero(is_chosen), self.rays
         rays = Rays(

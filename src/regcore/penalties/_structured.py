@@ -120,7 +120,7 @@ class L21(_Norm):
             return super()._frame(point)
         return block_frame(point, np.arange(p), share, False, 1 - share)
 
-    def _for_grid(self) -> "L21":
+    def _for_grid(self) -> L21:
         # No finite alpha brings ridge to the null model.
         return self if self.l1_ratio else L21(1e-3)
 

@@ -1,5 +1,7 @@
 """Contours of the loss meeting a ball."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,9 +21,7 @@ _PIXELS, _N_CONTOURS, _MARGIN = 201, 7, 0.3
 _MOST_ELONGATED = 5
 
 
-def ball(
-    X: Any, y: ArrayLike, radius: float, *, ax: "Axes | None" = None, **options: Any
-) -> "Axes":
+def ball(X: Any, y: ArrayLike, radius: float, *, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw `solve(X, y, radius=radius, **options)`: the point where a contour meets the ball.
 
     X has two features, and y one target or two classes. The contours are of the loss with the
@@ -69,7 +69,7 @@ def _view(points: Floats) -> tuple[Floats, Floats, str]:
 
 
 def _draw_contours(
-    ax: "Axes", surface: Any, low: Floats, high: Floats, contact: Floats | None
+    ax: Axes, surface: Any, low: Floats, high: Floats, contact: Floats | None
 ) -> None:
     """Grey rings, and a coloured one through the point of contact, if there is one."""
     across, up = np.linspace(low, high, _PIXELS).T
@@ -91,7 +91,7 @@ def _draw_contours(
         ax.contour(across, up, losses, [met], colors="C3", linewidths=1.3)
 
 
-def _draw_bounds(ax: "Axes", bounds: tuple[Floats, Floats] | None) -> None:
+def _draw_bounds(ax: Axes, bounds: tuple[Floats, Floats] | None) -> None:
     label = "bounds"
     for side in bounds or ():
         for limit, draw_limit in zip(side, (ax.axvline, ax.axhline), strict=True):

@@ -1,5 +1,7 @@
 """What the pictures share: their axes, and the scales and marks on those."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,7 @@ _MOST_COUNTS = 8
 _WIDEST_LINEAR = 30
 
 
-def get_axes(ax: "Axes | None") -> "Axes":
+def get_axes(ax: Axes | None) -> Axes:
     """Those given, or a new figure's."""
     try:
         from matplotlib.axes import Axes
@@ -38,7 +40,7 @@ def check_kind(name: str, value: Any, kind: type) -> None:
         raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
 
 
-def scale_for_alphas(ax: "Axes", alphas: Floats) -> None:
+def scale_for_alphas(ax: Axes, alphas: Floats) -> None:
     """Logarithmic and falling, as a path runs; with a linear stretch to reach an alpha of 0."""
     positive = alphas[alphas > 0]
     if len(positive) == len(alphas):
@@ -52,7 +54,7 @@ def scale_for_alphas(ax: "Axes", alphas: Floats) -> None:
     ax.set_xlabel("alpha")
 
 
-def scale_for_scores(ax: "Axes", scores: Floats) -> None:
+def scale_for_scores(ax: Axes, scores: Floats) -> None:
     """Keep a few huge scores from flattening the rest."""
     finite = scores[np.isfinite(scores)]
     if len(finite) and 0 < finite.min() < finite.max() / _WIDEST_LINEAR:
@@ -64,15 +66,15 @@ def marker_if_alone(positions: NDArray[Any]) -> str:
     return "o" if positions.min() == positions.max() else ""
 
 
-def mark_choice(ax: "Axes", position: float, label: str, linestyle: str = "--") -> None:
+def mark_choice(ax: Axes, position: float, label: str, linestyle: str = "--") -> None:
     ax.axvline(position, color="0.35", linestyle=linestyle, linewidth=1, label=label, zorder=1)
 
 
-def add_legend(ax: "Axes", place: Any = "best") -> None:
+def add_legend(ax: Axes, place: Any = "best") -> None:
     ax.legend(loc=place, fontsize="small", framealpha=0.9, edgecolor="none")
 
 
-def count_along_top(ax: "Axes", positions: Floats, coefs: Floats, n_features: int) -> None:
+def count_along_top(ax: Axes, positions: Floats, coefs: Floats, n_features: int) -> None:
     """Tick some evenly spread positions with their numbers of nonzeros, unless nothing is zero.
 
     `coefs` is by (position, output, feature), and may omit features that are always zero.

@@ -1,5 +1,7 @@
 """The coefficients along a path."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -33,8 +35,8 @@ def path(
     *,
     labels: int | Iterable[int | str] = 10,
     output: Any = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw each coefficient along a path, with the number of nonzeros along the top.
 
     Args:
@@ -141,7 +143,7 @@ def _find_feature(path: Path, label: Any) -> int:
 
 
 def _draw_unnamed(
-    ax: "Axes", positions: Floats, curves: Floats, largest_first: NDArray[Any], has_jumps: bool
+    ax: Axes, positions: Floats, curves: Floats, largest_first: NDArray[Any], has_jumps: bool
 ) -> None:
     from matplotlib.cbook import pts_to_midstep
     from matplotlib.collections import LineCollection

@@ -1,5 +1,7 @@
 """The error of prediction against alpha: as held-out rows estimate it, or in its parts."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def cross_validation(cv: CrossValidation, *, ax: "Axes | None" = None) -> "Axes":
+def cross_validation(cv: CrossValidation, *, ax: Axes | None = None) -> Axes:
     """Draw the mean score and its standard error, both chosen alphas, and the number of nonzeros.
 
     An alpha whose score is infinite or NaN has a cross at the top edge.
@@ -54,7 +56,7 @@ def cross_validation(cv: CrossValidation, *, ax: "Axes | None" = None) -> "Axes"
     return ax
 
 
-def _draw_scores(ax: "Axes", cv: CrossValidation) -> None:
+def _draw_scores(ax: Axes, cv: CrossValidation) -> None:
     mean, se = (np.where(np.isfinite(each), each, np.nan) for each in (cv.mean, cv.se))
     has_bars, n_folds = np.isfinite(mean + se).any(), cv.scores.shape[1]
     label = f"mean of {n_folds:,} folds" if n_folds > 1 else "score"
@@ -65,7 +67,7 @@ def _draw_scores(ax: "Axes", cv: CrossValidation) -> None:
         ax.errorbar(cv.alphas, mean, se, fmt="none", ecolor=color, elinewidth=0.8, alpha=0.45)
 
 
-def bias_variance(parts: BiasVariance, *, ax: "Axes | None" = None) -> "Axes":
+def bias_variance(parts: BiasVariance, *, ax: Axes | None = None) -> Axes:
     """Draw the expected squared error and its three parts, and the alpha at which it is least.
 
     If the parts come from resamples, the error has a band of one standard error.

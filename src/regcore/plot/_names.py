@@ -1,5 +1,7 @@
 """The user's names for features and classes, shown as they are spelt."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +40,7 @@ def legend_entry(name: str) -> str:
     return f" {entry}" if entry.startswith("_") else entry
 
 
-def name_axis(axis: "Axis", title: str) -> None:
+def name_axis(axis: Axis, title: str) -> None:
     """Escaped, because turning mathtext off would also affect a title that the user sets later."""
     axis.set_label_text(_without_math(title), usetex=False)
 
@@ -49,7 +51,7 @@ def _without_math(text: str) -> str:
     return text.replace("$", r"\$") if rcParams["text.parse_math"] else text
 
 
-def name_line_ends(ax: "Axes", lines: list["Line2D"], names: list[str]) -> None:
+def name_line_ends(ax: Axes, lines: list[Line2D], names: list[str]) -> None:
     """Write the names in a column right of the axes, each joined to the end of its line."""
     column = _Column(ax, lines)
     for i, (line, name) in enumerate(zip(lines, names, strict=True)):
@@ -79,7 +81,7 @@ def _on_one_line(name: str) -> str:
 class _Column:
     """Places the names at each drawing, so that they stay apart after a resize or a zoom."""
 
-    def __init__(self, ax: "Axes", lines: list["Line2D"]) -> None:
+    def __init__(self, ax: Axes, lines: list[Line2D]) -> None:
         from matplotlib.font_manager import FontProperties
 
         self.ax, self.lines = ax, lines
@@ -94,7 +96,7 @@ class _Column:
         heights = _spread(ends, _LINE_HEIGHT * em, box.y0, box.y1)
         return _origin_at(box.x1 + _INDENT * em, heights[index])
 
-    def _end(self, line: "Line2D") -> tuple[float, float]:
+    def _end(self, line: Line2D) -> tuple[float, float]:
         """In pixels, the line's last point within the limits of x."""
         box, points = self.ax.bbox, self.ax.transData.transform(line.get_xydata())
         is_shown = np.abs(points[:, 0] - (box.x0 + box.x1) / 2) <= box.width / 2 + 1

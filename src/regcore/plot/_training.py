@@ -1,5 +1,7 @@
 """Losses and scores as a fit goes on."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from regcore.estimators._network_base import NetworkBase
 
 
-def training(model: "Fit | NetworkBase", *, ax: "Axes | None" = None) -> "Axes":
+def training(model: Fit | NetworkBase, *, ax: Axes | None = None) -> Axes:
     """Draw a network's losses by epoch, or the validation scores of a fit from `minimize`.
 
     With validation, a line marks the best score.
@@ -30,7 +32,7 @@ def training(model: "Fit | NetworkBase", *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _draw_iterates(fit: Fit, ax: "Axes | None") -> "Axes":
+def _draw_iterates(fit: Fit, ax: Axes | None) -> Axes:
     if (scores := fit.validation_scores) is None:
         raise ValueError(
             "this fit has no curve to draw: give minimize a validation function, or plot a path"
@@ -43,7 +45,7 @@ def _draw_iterates(fit: Fit, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _draw_epochs(network: Any, ax: "Axes | None") -> "Axes":
+def _draw_epochs(network: Any, ax: Axes | None) -> Axes:
     from sklearn.utils.validation import check_is_fitted
 
     from regcore.estimators._network_base import NetworkBase
@@ -69,6 +71,6 @@ def _draw_epochs(network: Any, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _draw_curve(ax: "Axes", first: int, values: Any, label: str) -> None:
+def _draw_curve(ax: Axes, first: int, values: Any, label: str) -> None:
     steps = first + np.arange(len(values))
     ax.plot(steps, values, marker=marker_if_alone(steps), label=label)

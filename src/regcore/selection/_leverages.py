@@ -131,7 +131,7 @@ class _Stretch:
         self._finish(slice(first, len(faces)), changes, corrections, w, out)
 
     def _finish(
-        self, run: slice, changes: list["_Change"], corrections: Floats, w: Floats, out: Floats
+        self, run: slice, changes: list[_Change], corrections: Floats, w: Floats, out: Floats
     ) -> None:
         """One pass over X gives the leverages and residuals of a run of faces."""
         faces, signs, directions = zip(*changes, strict=True)

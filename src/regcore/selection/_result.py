@@ -1,5 +1,7 @@
 """What `cross_validate` returns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -35,7 +37,7 @@ class CrossValidation(Result):
     penalty: Penalty
     relax: float
     predictions: Floats | None
-    candidates: tuple["CrossValidation", ...] = ()
+    candidates: tuple[CrossValidation, ...] = ()
 
     @property
     def alphas(self) -> Floats:
@@ -73,7 +75,7 @@ class CrossValidation(Result):
         """The fit to all rows at `alpha_1se`."""
         return self.path[self.index_1se]
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the scores with their standard errors, and the two chosen alphas."""
         from regcore import plot
 

@@ -1,5 +1,6 @@
 """A fit's arguments, validated once."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from regcore._matrix import (
     read_matrix,
 )
 from regcore._prediction import multiply
-from regcore._threads import Lazy, Threads
+from regcore._threads import Threads
 from regcore._validation import Bounds, Floats
 
 _MOST_ITERATIONS = 2**31 - 2
@@ -65,7 +66,7 @@ class Arguments:
         max_iter: int = 1000,
         n_threads: int | None = None,
         progress: bool | None = None,
-        like: "Arguments | None" = None,
+        like: Arguments | None = None,
     ) -> None:
         self.loss = losses._resolve("logistic" if loss is None else loss)
         self.is_squared = type(self.loss) is losses.Squared
@@ -118,7 +119,7 @@ class Arguments:
         if type(self.loss) not in (losses.Hinge, losses.SquaredHinge):
             self.X  # noqa: B018
 
-    @Lazy
+    @cached_property
     def X(self) -> Matrix:
         return for_kernels(self._matrix)
 
@@ -129,7 +130,7 @@ class Arguments:
             self.loss._check_target(targets)
         return targets
 
-    def _read_labels(self, y: Any, like: "Arguments | None", given_loss: Any) -> Floats:
+    def _read_labels(self, y: Any, like: Arguments | None, given_loss: Any) -> Floats:
         """The hinges fit each of three or more classes against the rest."""
         labels = _labels.read_labels(y, self.n_rows)
         if like is None:

@@ -1,6 +1,7 @@
 """The least loss inside a ball of the penalty's norm."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from scipy import sparse
 
 from regcore._ledger import Status
 from regcore._ridge._data import EPSILON
-from regcore._threads import Lazy
 from regcore._validation import Floats
 from regcore.losses import Hinge, SquaredHinge
 from regcore.penalties import L2
@@ -121,7 +121,7 @@ class Ball(Frontier):
             best = self._measured(best, best.loss - self.bound <= _EXACT_CHORD * best.loss)
         return best, Status.CONVERGED if self.is_certified(best) else status
 
-    @Lazy
+    @cached_property
     def _stiffness(self) -> float:
         """The trace of the penalty's matrix."""
         if self.problem.matrix is None:
@@ -175,7 +175,7 @@ class Ball(Frontier):
             self._slack = limit._replace(alpha=0.0)
         return self._slack is not None
 
-    @Lazy
+    @cached_property
     def _unpenalised(self) -> Trial | None:
         if isinstance(self.problem.loss, Hinge):
             return None

@@ -39,13 +39,13 @@ class Trial(NamedTuple):
     norm: float
     records: NDArray[Any]
 
-    def toward(self, other: "Trial", share: float) -> "Trial":
+    def toward(self, other: Trial, share: float) -> Trial:
         """The point on the line between them. By convexity its loss and norm are upper bounds."""
         pairs: Any = zip(self[:-1], other[:-1], strict=True)
         values: list[Any] = [*(a + share * (b - a) for a, b in pairs), self.records]
         return Trial(*values)
 
-    def has_signs_of(self, other: "Trial") -> bool:
+    def has_signs_of(self, other: Trial) -> bool:
         return np.array_equal(np.sign(self.coef), np.sign(other.coef))
 
 

@@ -1,5 +1,6 @@
 """The Hessian of a smooth loss and its penalty, on the face of a solution."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import linalg, sparse
 
 from regcore._matrix import is_sparse
 from regcore._roots import face_root
-from regcore._threads import Lazy, cuts
+from regcore._threads import cuts
 from regcore._validation import Floats
 from regcore.penalties._frames import Frame
 
@@ -45,7 +46,7 @@ class FaceHessian:
         self.size = int((frame.is_free.sum(axis=1) - self._n_spared + fit_intercept).sum())
         self.size += len(frame.rays.curvatures)
 
-    @Lazy
+    @cached_property
     def _sources(self) -> Any:
         """The images of the features, of the rays' vectors, and of an intercept."""
         Z, vectors = self._Z, self._frame.rays.vectors
@@ -62,7 +63,7 @@ class FaceHessian:
         """By (output, row): a bound on the diagonal of H."""
         return self._turn**2 @ self._curvature * self._weights
 
-    @Lazy
+    @cached_property
     def _parts(self) -> tuple[list[tuple[Any, NDArray[Any]]], Floats]:
         """For each output, its columns of A and their places; and the diagonal of C."""
         frame, sources, parts = self._frame, self._sources, []
@@ -79,7 +80,7 @@ class FaceHessian:
             parts.append((sparse.csr_array(part) if is_sparse(part) else part, places))
         return parts, stiffness
 
-    @Lazy
+    @cached_property
     def _root(self) -> tuple[Floats, Floats]:
         gram, (parts, stiffness) = np.zeros((self.size, self.size)), self._parts
         are_apart = not self._is_coupled and self._frame.turn is None
@@ -127,7 +128,7 @@ class FaceHessian:
 
     # ---- For faces too large to factor. Vectors are rows, and nothing is narrowed.
 
-    @Lazy
+    @cached_property
     def _spread(self) -> tuple[sparse.csr_array, Floats]:
         """Each direction, by (output, source); and its curvature."""
         frame, rays, width = self._frame, self._frame.rays, self._sources.shape[1]

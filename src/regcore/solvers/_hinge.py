@@ -1,5 +1,6 @@
 """Problems with the hinge loss, in the terms of a support vector machine."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from regcore._ledger import record_type
 from regcore._ridge._data import EPSILON
 from regcore._svm import Machine, Solution, describe, has_interior, least_loss, solve_machine
-from regcore._threads import Lazy
 from regcore._validation import Floats, Indices
 from regcore.losses import Hinge
 from regcore.solvers._run import Run
@@ -34,7 +34,7 @@ class HingeRun(Run):
 
     sweeps = True
 
-    @Lazy
+    @cached_property
     def _rows(self) -> _Rows:
         return self._given_rows() or self._copied_rows()
 
@@ -60,7 +60,7 @@ class HingeRun(Run):
         squares = describe(Z, np.zeros(Z.shape[0]))[0]
         return _Rows(Z, squares, features, stretches / columns.scales, shifts)
 
-    @Lazy
+    @cached_property
     def _last(self) -> dict[int, Solution]:
         return {}
 

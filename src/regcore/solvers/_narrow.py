@@ -1,6 +1,7 @@
 """Ridge on wide data, for any smooth loss: the solution lies in the span of the rows."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from regcore._ledger import Kernel
 from regcore._local import LocalDesign
 from regcore._ridge._data import EPSILON
 from regcore._team import Team
-from regcore._threads import Lazy, lend_to_lapack
+from regcore._threads import lend_to_lapack
 from regcore._validation import Floats
 from regcore.solvers._problem import Problem
 from regcore.solvers._run import Run
@@ -31,18 +32,18 @@ class NarrowRun(SmoothRun):
 
     _is_narrow: bool | None = None
 
-    @Lazy
+    @cached_property
     def _columns(self) -> Columns:
         features = self.problem.movable_features(self.design)
         design = self.design if isinstance(self.problem.X, np.ndarray) else self._take_design()
         return self.problem.columns(design, features, self.team)
 
-    @Lazy
+    @cached_property
     def _compliance(self) -> Floats:
         compliance: Floats = 1 / self.problem.penalty_factors()[self._columns.features]
         return compliance
 
-    @Lazy
+    @cached_property
     def _factor(self) -> tuple[Floats, Any, float]:
         """The pivoted Cholesky factor of the weighted rows' Gram, its pivots, and its error."""
         columns, roots = self._columns, self._columns.roots
@@ -56,7 +57,7 @@ class NarrowRun(SmoothRun):
             upper, order, rank, _ = linalg.lapack.dpstrf(kernel.T, error / len(kernel))
         return np.triu(upper[:rank]), order - 1, 2 * error
 
-    @Lazy
+    @cached_property
     def _inner(self) -> Run:
         (upper, order, _), roots = self._factor, self._columns.roots
         F = upper[:, np.argsort(order)] / np.where(roots, roots, np.inf)

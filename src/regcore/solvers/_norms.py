@@ -1,11 +1,11 @@
 """The size of coefficients, as their penalty measures it."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from regcore._ridge._data import semidefinite_root
-from regcore._threads import Lazy
 from regcore._validation import Floats
 from regcore.penalties._base import ball_norm
 from regcore.solvers._run import Run
@@ -31,7 +31,7 @@ class Gauge:
             **dict.fromkeys([*_DATA, "weights", "given_weights", "bounds", "given_bounds"]),
         )
 
-    @Lazy
+    @cached_property
     def _value(self) -> Callable[[Floats, float], float]:
         """alpha times the penalty of coefficients in the design's units."""
         problem = self._problem

@@ -45,7 +45,7 @@ class Problem(Arguments):
             return None
         return np.broadcast_to(self.known_term, self.y.shape).T[outputs].copy()
 
-    def by_coordinate(self) -> "Problem":
+    def by_coordinate(self) -> Problem:
         """With each feature's factor and bounds repeated for each coupled output."""
         width = self.output_groups()[0].stop
         factors = None if self.factors is None else np.repeat(self.factors, width)
@@ -60,34 +60,34 @@ class Problem(Arguments):
             bounds=self.bounds and tuple(np.repeat(side, width) for side in self.bounds),
         )
 
-    def replace(self, **attributes: Any) -> "Problem":
+    def replace(self, **attributes: Any) -> Problem:
         other = copy.copy(self)
         vars(other).update(attributes)
         return other
 
-    def with_penalty(self, penalty: Any) -> "Problem":
+    def with_penalty(self, penalty: Any) -> Problem:
         other = self.replace()
         other._take_penalty(penalty)
         return other
 
-    def of_target(self, target: int) -> "Problem":
+    def of_target(self, target: int) -> Problem:
         """For a problem with no known term."""
         return self.replace(y=self.y[:, [target]], targets=[self.targets[target]], output_shape=())
 
-    def with_diagonal_matrix(self) -> "Problem":
+    def with_diagonal_matrix(self) -> Problem:
         """Without the ties between features."""
         factors = self.penalty_factors().copy()
         factors[factors < np.inf] *= np.maximum(self.matrix.diagonal(), 0)[factors < np.inf]
         return self.replace(matrix=None, factors=factors)
 
-    def reweighted(self, factors: Floats) -> "Problem":
+    def reweighted(self, factors: Floats) -> Problem:
         """With each row's weight in the fit, but not in scores, times a positive factor."""
         scored = np.ones(self.n_rows) if self.given_weights is None else self.given_weights
         other = self.replace(scoring_weights=scored, given_weights=scored * factors)
         other._take_weights(scored * factors)
         return other
 
-    def with_counts(self, counts: Floats) -> "Problem":
+    def with_counts(self, counts: Floats) -> Problem:
         """With each row repeated so many times. X must have been checked by a design."""
         other = self.replace(_is_checked=True)
         other._take_weights(counts if self.given_weights is None else counts * self.given_weights)
@@ -95,7 +95,7 @@ class Problem(Arguments):
             _labels.check_fold(self.classes, self.codes, other.weights)
         return other
 
-    def restricted(self, features: Indices, keep_data: bool) -> "Problem":
+    def restricted(self, features: Indices, keep_data: bool) -> Problem:
         """On a copy of some columns, or on no data at all, and sharing no array with the user."""
         y, known_term = np.zeros((self.n_rows if keep_data else 0, 1)), None
         if not self.is_squared:

@@ -7,6 +7,7 @@ matrix is I - R + R J' S^-1 J R. No matrix is larger than the rays, or the lesse
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy import sparse
 
 from regcore import _lapack
 from regcore._roots import face_root, inverse_root
-from regcore._threads import Lazy, cuts
+from regcore._threads import cuts
 from regcore._validation import Floats
 from regcore.penalties._frames import Frame
 from regcore.solvers._hessians import ENTRIES_AT_ONCE, step_out
@@ -38,12 +39,12 @@ class Images:
         self._shape: Floats | None = None
         self._values: Any = None
 
-    @Lazy
+    @cached_property
     def lift(self) -> Floats:
         """Takes the columns to an orthonormal basis of their span."""
         return inverse_root(self.gram, self.squares + 1e-280)
 
-    @Lazy
+    @cached_property
     def Y(self) -> Floats:
         return np.asarray(self.columns if self.gram is None else self.gram @ self.lift.T)
 
@@ -72,7 +73,7 @@ class Remainders:
         self._rays = self._frame.rays
         self.size = len(self._rays.curvatures)
 
-    @Lazy
+    @cached_property
     def _sources(self) -> Floats:
         Y, vectors = self._images.Y, self._rays.vectors
         return np.vstack([Y, vectors @ Y]) if len(vectors) else Y

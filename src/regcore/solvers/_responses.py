@@ -1,7 +1,8 @@
 """How each solution of a path responds to its targets, for any penalty and smooth loss."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from regcore._columns import Columns
 from regcore._layout import Groups
 from regcore._matrix import is_sparse
 from regcore._team import Team
-from regcore._threads import Lazy, cuts
+from regcore._threads import cuts
 from regcore._validation import Floats, Mask
 from regcore.penalties._frames import Frame, Point
 from regcore.solvers._hessians import FaceHessian
@@ -18,7 +19,6 @@ from regcore.solvers._problem import Problem
 from regcore.solvers._remainders import Images, Remainders
 from regcore.solvers._solutions import Solutions
 
-_Result = TypeVar("_Result")
 # Sparse columns are made dense for leave-one-out if they then have no more entries than this.
 _MOST_FILLED = 2**27
 
@@ -75,12 +75,12 @@ class Responses:
             step, outputs, positions, coef[:, positions] * self._scales[self._features[positions]]
         )
 
-    def map(
-        self, function: Callable[[Case, dict[bytes, Images]], _Result], steps: Any, team: Team
-    ) -> list[_Result]:
+    def map[Result](
+        self, function: Callable[[Case, dict[bytes, Images]], Result], steps: Any, team: Team
+    ) -> list[Result]:
         """Call it on each (step, outputs), with a place to keep the last images."""
 
-        def visit(first: int) -> list[_Result]:
+        def visit(first: int) -> list[Result]:
             watch, kept, results = Team(1, team), dict[bytes, Images](), []
             for each in steps[first :: team.size]:
                 results.append(function(self.case(*each), kept))
@@ -130,12 +130,12 @@ class Responses:
 
     # ---- The loss, on the rows that count
 
-    @Lazy
+    @cached_property
     def _rows(self) -> tuple[Any, Floats]:
         Z, shifts = self._columns.counted_rows(np.ones(self._columns.size))
         return Z.tocsc() if is_sparse(Z) else Z, shifts
 
-    @Lazy
+    @cached_property
     def weights(self) -> Floats:
         return np.asarray(self._columns.weights[self._columns.weights > 0])
 
@@ -176,7 +176,7 @@ class Responses:
 
     # ---- Squared loss
 
-    @Lazy
+    @cached_property
     def _gram(self) -> Floats | None:
         if self._columns is None:
             return np.asarray(self._moments.gram)

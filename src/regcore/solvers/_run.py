@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from regcore._local import LocalDesign
 from regcore._team import Team
-from regcore._threads import Lazy
 from regcore._validation import Floats, Indices
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions
@@ -23,7 +23,7 @@ class Run(ABC):
         self.problem, self.team = problem, team
         self.make_design = make_design or (lambda: problem.design(team))
 
-    @Lazy
+    @cached_property
     def design(self) -> LocalDesign:
         return self.make_design()
 

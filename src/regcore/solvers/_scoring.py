@@ -2,13 +2,14 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regcore._prediction import multiply_rows
-from regcore._threads import Lazy, cuts
+from regcore._threads import cuts
 from regcore._validation import Floats
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions
@@ -27,13 +28,13 @@ class HeldOut:
     def pick(self, by_row: Any) -> Any:
         return by_row if self.rows is None or by_row is None else by_row[self.rows]
 
-    @Lazy
+    @cached_property
     def weights(self) -> Any:
         if (own := self.problem.scoring_weights) is None:
             return self.pick(self.problem.given_weights)
         return None if (own == 1).all() else self.pick(own)
 
-    @Lazy
+    @cached_property
     def codes(self) -> Any:
         return self.pick(self.problem.codes)
 

@@ -1,6 +1,7 @@
 """Solve a problem with a smooth loss at many alphas, by proximal Newton steps."""
 
 import itertools
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from regcore._matrix import check_outputs
 from regcore._model import Model
 from regcore._smooth import SmoothSolver
 from regcore._team import Team
-from regcore._threads import Lazy, cuts
+from regcore._threads import cuts
 from regcore._validation import Floats, Mask
 from regcore.losses import SquaredHinge
 from regcore.solvers._problem import Problem
@@ -34,20 +35,20 @@ class SmoothRun(Run):
         is_taken, self._is_design_taken = self._is_design_taken, True
         return self.make_design() if is_taken else self.design
 
-    @Lazy
+    @cached_property
     def _solvers(self) -> dict[int, tuple[SmoothSolver, Model]]:
         return {}
 
-    @Lazy
+    @cached_property
     def _reached(self) -> dict[int, float]:
         return {}
 
-    @Lazy
+    @cached_property
     def _tops(self) -> dict[int, float]:
         """Where a concave penalty's null model was found to be a solution. Others may be too."""
         return {}
 
-    @Lazy
+    @cached_property
     def _pinned(self) -> Mask:
         """The features whose first output is held at zero, as `_shifts_freely` allows."""
         return self._shifts_freely(1.0)

@@ -32,14 +32,14 @@ class Solutions(NamedTuple):
     n_features: int
 
     @classmethod
-    def of(cls, records: NDArray[Any], coefs: Any) -> "Solutions":
+    def of(cls, records: NDArray[Any], coefs: Any) -> Solutions:
         if isinstance(coefs, np.ndarray):
             return cls(records, coefs, None, None, coefs.shape[1])
         indices, starts = coefs.indices.astype(np.intc), coefs.indptr.astype(np.int64)
         return cls(records, coefs.data, indices, starts, coefs.shape[1])
 
     @classmethod
-    def stack(cls, parts: Sequence["Solutions"], axis: int) -> "Solutions":
+    def stack(cls, parts: Sequence[Solutions], axis: int) -> Solutions:
         """Join runs of alphas (axis 0), or single targets at the same alphas (axis 1)."""
         if len(parts) == 1:
             return parts[0]
@@ -67,13 +67,13 @@ class Solutions(NamedTuple):
         dense.put(places, self.values)
         return dense
 
-    def head(self, n_alphas: int) -> "Solutions":
+    def head(self, n_alphas: int) -> Solutions:
         if n_alphas == len(self.records):
             return self
         records = self.records[:n_alphas]
         return Solutions.of(records, self.coefs()[: records.size].copy())
 
-    def of_target(self, target: int) -> "Solutions":
+    def of_target(self, target: int) -> Solutions:
         coefs = self.coefs()[target :: self.records.shape[1]]
         return Solutions.of(self.records[:, [target]], coefs)
 
@@ -86,7 +86,7 @@ class Solutions(NamedTuple):
     def count_features(self) -> NDArray[Any]:
         return np.diff(self.supports().indptr)
 
-    def absolute(self, problem: Problem) -> "Solutions":
+    def absolute(self, problem: Problem) -> Solutions:
         """With the coefficients measured from zero."""
         if problem.center is None:
             return self

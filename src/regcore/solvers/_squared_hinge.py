@@ -1,10 +1,10 @@
 """The squared hinge under ridge, which both Newton's method and the dual solvers can fit."""
 
+from functools import cached_property
 from typing import Any
 
 from regcore._matrix import is_sparse
 from regcore._svm import has_interior
-from regcore._threads import Lazy
 from regcore._validation import Floats
 from regcore.solvers._hinge import HingeRun
 from regcore.solvers._narrow import smooth_run
@@ -23,7 +23,7 @@ class SquaredHingeRun(Run):
     That is near a hard margin, where a step finds only a few of the rows that lie on it.
     """
 
-    @Lazy
+    @cached_property
     def _newton(self) -> Run:
         design, problem = self.design, self.problem
         if has_interior(problem.n_rows, problem.n_features):
@@ -32,11 +32,11 @@ class SquaredHingeRun(Run):
         run.design = design
         return run
 
-    @Lazy
+    @cached_property
     def _dual(self) -> HingeRun:
         return HingeRun(self.problem, self.team, lambda: self.design)
 
-    @Lazy
+    @cached_property
     def _is_dual(self) -> bool:
         X = self.problem.X if self.problem.given_rows is None else self.problem.given_rows
         return is_sparse(X) and bool(min(X.shape) ** 3 > _SIDE_CUBED_PER_ENTRY * X.size)

@@ -1,5 +1,6 @@
 """Solve least squares for several targets that the penalty ties together, at many alphas."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from regcore._engine import Solver
 from regcore._matrix import check_outputs
 from regcore._targets import Targets
-from regcore._threads import Lazy
 from regcore._validation import Floats, Indices
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions, by_output
@@ -17,7 +17,7 @@ from regcore.solvers._squared import SquaredRun
 class TiedRun(Run):
     """One solver, whose coordinates are by (feature, target), and one Gram for all targets."""
 
-    @Lazy
+    @cached_property
     def _targets(self) -> Targets:
         problem, design = self.problem, self.design
         check_outputs(len(problem.targets), problem.X.shape, "targets")
@@ -29,7 +29,7 @@ class TiedRun(Run):
             means.append(design.target_mean)
         return Targets(design, centred, np.array(means))
 
-    @Lazy
+    @cached_property
     def _solver(self) -> Solver:
         problem = self.problem
         penalty = problem.by_coordinate().penalty_kernel(problem.penalty, self._targets)
