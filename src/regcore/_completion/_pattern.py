@@ -45,7 +45,8 @@ class Sampled:
 
     @cached_property
     def _by_columns(self) -> Floats:
-        return self.values.take(self.pattern.twins)
+        values: Floats = self.values.take(self.pattern.twins)
+        return values
 
     def times(self, right: Floats) -> Floats:
         """Z @ right."""

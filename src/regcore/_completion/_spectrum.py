@@ -117,7 +117,8 @@ def ceiling_test(Z: Sampled, near_top: Floats, rng: np.random.Generator) -> Call
             team.check()
             v = v - near_top @ (v @ near_top)
             w: Floats = (rows @ v) @ rows + coupling @ (v @ coupling)
-            return w - near_top @ (w @ near_top)
+            w -= near_top @ (w @ near_top)
+            return w
 
         return is_surely_below(operator, level, rng.standard_normal(n))
 

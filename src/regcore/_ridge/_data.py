@@ -134,7 +134,8 @@ def semidefinite_root(matrix: Floats) -> Floats:
     if not sizes.any():
         return np.empty((0, len(sizes)))
     gains = 1 / np.where(sizes > 0, sizes, np.inf)
-    upper, order, rank, _ = lapack.dpstrf(matrix * gains * gains[:, None], 8 * len(sizes) * EPSILON)
+    scaled = matrix * gains * gains[:, None]
+    upper, order, rank, _ = lapack.dpstrf(scaled, tol=8 * len(sizes) * EPSILON)
     root: Floats = np.triu(upper[:rank])[:, np.argsort(order)] * sizes
     return root
 

@@ -111,4 +111,5 @@ class LeaveOut:
 def _contract(left: Floats, rates: Floats, right: Floats | None) -> Floats:
     factors = rates if right is None else rates[:, None] * right
     factors = factors.reshape(math.prod(factors.shape[:-1]), left.shape[1])
-    return (left @ factors.T).reshape(len(left), len(rates), -1)
+    product: Floats = left @ factors.T
+    return product.reshape(len(left), len(rates), -1)

@@ -89,7 +89,7 @@ def _root_from_gram(data: RidgeData, norms: Floats, slacks: Floats) -> tuple[Flo
     columns = data.columns
     if not 0 < columns.size <= columns.n_rows:
         return None
-    upper, order, rank, _ = lapack.dpstrf(data.gram / norms / norms[:, None], _LEAST_GRAM_PIVOT)
+    upper, order, rank, _ = lapack.dpstrf(data.gram / norms / norms[:, None], tol=_LEAST_GRAM_PIVOT)
     upper, unpivot = np.triu(upper[:rank]), np.argsort(order)
     if rank < columns.size:
         combinations = linalg.solve_triangular(upper[:, :rank], upper[:, rank:]).T

@@ -41,7 +41,7 @@ class _Doubts:
             self._recent.append(max(factor, 1 / factor))
 
     def of(self, enters: bool, coordinates: Indices) -> Floats:
-        known = self._known[int(enters), coordinates]
+        known: Floats = self._known[int(enters), coordinates]
         return np.where(np.isnan(known), 2 * max(self._recent) - 1, known)
 
 

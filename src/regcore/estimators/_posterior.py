@@ -31,10 +31,12 @@ class _Explicit:
     matrix: Floats
 
     def times(self, w: Floats) -> Floats:
-        return w @ self.matrix.T
+        product: Floats = w @ self.matrix.T
+        return product
 
     def transposed_times(self, r: Floats) -> Floats:
-        return r @ self.matrix
+        product: Floats = r @ self.matrix
+        return product
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class _Product:
     right: _Operator
 
     def times(self, w: Floats) -> Floats:
-        return self.right.times(w) @ self.left.T
+        product: Floats = self.right.times(w) @ self.left.T
+        return product
 
     def transposed_times(self, r: Floats) -> Floats:
         return self.right.transposed_times(r @ self.left)
@@ -133,7 +136,7 @@ class Posterior:
         with self._operator() as operator:
             directions = operator.transposed_times(np.eye(rank))
         if rank < size:
-            inner = -directions.T @ directions
+            inner: Floats = -directions.T @ directions
             inner.flat[:: size + 1] += 1
             # Projecting twice clears the rounding that would swamp a well-determined variance.
             inner -= inner @ directions.T @ directions

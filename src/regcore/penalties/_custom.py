@@ -139,4 +139,5 @@ def _greatest(holds: Callable[[Floats], Mask], count: int, n_rounds: int) -> Flo
         stride /= _N_TRIALS + 1
         trials = exponents[:, None] + stride * np.arange(1, _N_TRIALS + 1)
         exponents += stride * np.logical_and.accumulate(holds(np.exp2(trials)), axis=1).sum(axis=1)
-    return np.where(exponents > -_WIDEST_EXPONENT, np.exp2(exponents), 0)
+    sizes: Floats = np.where(exponents > -_WIDEST_EXPONENT, np.exp2(exponents), 0)
+    return sizes

@@ -51,7 +51,7 @@ def path(
     positions = _positions(path, against)
     features, coefs = used_coefficients(path)
     coefs, y_label = _of_output(path, coefs, output)
-    curves = coefs[:, 0] if coefs.shape[1] == 1 else np.hypot.reduce(coefs, axis=1)
+    curves = coefs[:, 0] if coefs.shape[1] == 1 else np.asarray(np.hypot.reduce(coefs, axis=1))
     peaks = np.abs(curves).max(axis=0)
     ranked = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)]
     named = _named_features(path, labels, features[ranked])

@@ -49,10 +49,10 @@ class FaceBasis:
         is_kept = np.zeros(len(self._gram), bool)
         is_kept[positions] = True
         stays = is_kept[self._positions]
-        if not (count := len(stays) - np.count_nonzero(stays)):
+        if not (count := int(np.count_nonzero(~stays))):
             return np.empty((0, len(self._gram)))
         packed, mixing, _ = linalg.lapack.dgeqrt(count, self._rows[:, ~stays])
-        rows = linalg.lapack.dgemqrt(packed, mixing, self._rows.T, "R", "N", overwrite_c=True)[0].T
+        rows = linalg.lapack.dgemqrt(packed, mixing, self._rows.T, side="R", overwrite_c=True)[0].T
         leavers = self._spread(rows[:count])
         self._rows = rows[count:].compress(stays, axis=1)
         self._positions, self._curvatures = self._positions[stays], self._curvatures[stays]

@@ -115,7 +115,7 @@ class HingeRun(Run):
                 intercept = found.intercept - rows.shifts.astype(np.longdouble) @ coef
                 # The rows on the margin are those that the fit interpolates.
                 n_free = ((shares > _AT_BOUND * shares.max()) & (shares < 1 - _AT_BOUND)).sum()
-                df = np.clip(n_free - problem.fit_intercept, 0, len(coef))
+                df = float(np.clip(n_free - problem.fit_intercept, 0, len(coef)))
                 df = np.nan if machine.is_squared else df
                 numbers = intercept, found.objective, found.loss, found.gap, df
                 records[i, target] = *numbers, status, n_iter, kernel

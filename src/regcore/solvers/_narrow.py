@@ -54,7 +54,7 @@ class NarrowRun(SmoothRun):
             pulled -= roots * (pulled @ roots) / 2
             kernel -= np.outer(pulled, roots) + np.outer(roots, pulled)
         with lend_to_lapack(self.team, len(kernel) ** 3 / 3):
-            upper, order, rank, _ = linalg.lapack.dpstrf(kernel.T, error / len(kernel))
+            upper, order, rank, _ = linalg.lapack.dpstrf(kernel.T, tol=error / len(kernel))
         return np.triu(upper[:rank]), order - 1, 2 * error
 
     @cached_property

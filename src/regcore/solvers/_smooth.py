@@ -60,7 +60,9 @@ class SmoothRun(Run):
         is_free &= problem.loss._couples_outputs
         if problem.is_allowed is not None:
             is_free &= problem.is_allowed.all(axis=1)
-        return is_free & np.isinf(problem.bounds).all(axis=0) if problem.bounds else is_free
+        for side in problem.bounds or ():
+            is_free &= np.isinf(side)
+        return is_free
 
     def _coordinates(self) -> Problem:
         coordinates = self.problem.by_coordinate()

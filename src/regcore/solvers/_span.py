@@ -31,7 +31,9 @@ class Span:
         if len(features):
             gains = 1 / np.sqrt(gram.diagonal())
             scaled = gram * gains * gains[:, None]
-            self._root, order, rank, _ = linalg.lapack.dpstrf(scaled.T, _LEAST_BY_GRAM**2, 0, True)
+            self._root, order, rank, _ = linalg.lapack.dpstrf(
+                scaled.T, tol=_LEAST_BY_GRAM**2, overwrite_a=True
+            )
         self._root, self.features = np.triu(self._root[:rank, :rank]), features[order[:rank] - 1]
         self._A = self._columns(self.features)
         self._Q: Floats | None = None
@@ -40,7 +42,7 @@ class Span:
     def _keep_stable(self) -> None:
         if self._Q is not None or not len(self._root):
             return
-        if linalg.lapack.dpocon(self._root.T, 1.0, "L")[0] < _MOST_IMPLICIT_CONDITION**-2:
+        if linalg.lapack.dpocon(self._root.T, 1.0, uplo="L")[0] < _MOST_IMPLICIT_CONDITION**-2:
             check_memory(24 * math.prod(self._A.shape), "an ill-conditioned exact solution")
             factors: Any = linalg.qr(_dense(self._A), mode="economic")
             self._Q, self._root = factors
@@ -61,8 +63,7 @@ class Span:
         """With R, or with R'."""
         if not right.size:
             return right
-        solution: Floats = linalg.lapack.dtrtrs(self._root.T, right, 1, not is_transposed)[0]
-        return solution
+        return linalg.lapack.dtrtrs(self._root.T, right, lower=True, trans=not is_transposed)[0]
 
     def _combine(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """The point with these coordinates in Q, and its coefficients."""

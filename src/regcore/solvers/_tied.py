@@ -78,8 +78,9 @@ class TiedRun(Run):
         solutions = apart.solve(zeros)
         records = solutions.records
         for name in "objective", "loss", "gap", "df", "status", "n_iter":
-            total = np.max if name in ("status", "n_iter") else np.sum
-            records[name][:, 0], records[name][:, 1:] = total(records[name], axis=1), 0
+            each = records[name]
+            total = each.max(axis=1) if name in ("status", "n_iter") else each.sum(axis=1)
+            each[:, 0], each[:, 1:] = total, 0
         return solutions
 
     def search_with(self, tol: float) -> None:
