@@ -62,7 +62,7 @@ def complete(
     has_column = np.bincount(rows.indices, minlength=rows.shape[1]) > 0
     unit = _unit_of(rows.data)
     columns = (has_column.cumsum() - 1)[rows.indices]
-    parts = rows.data / unit, columns, np.append(0, rows.indptr[1:][has_row])
+    parts = rows.data / unit, columns, rows.indptr[np.append(True, has_row)]
     rows = sparse.csr_array(parts, shape=(int(has_row.sum()), int(has_column.sum())))
     if start is None or start.values.max(initial=0) > 1e50 * unit:
         start = Factors.zero(*rows.shape)

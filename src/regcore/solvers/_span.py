@@ -120,7 +120,7 @@ class Span:
             return False
         self._root = np.pad(self._root, (0, 1))
         self._root[:, size] = np.append(coordinates, distance)
-        self.features, parts = np.append(self.features, feature), [self._A, column]
+        self.features, parts = np.r_[self.features, feature], [self._A, column]
         self._A = sparse.hstack(parts, format="csc") if is_sparse(column) else np.hstack(parts)
         self._Q = None if self._Q is None else np.column_stack([self._Q, left / distance])
         self._keep_stable()
