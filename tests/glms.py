@@ -136,6 +136,8 @@ def minimiser(name, X, y, alpha, l1_ratio=1.0, **options):
     means = fit_intercept * weights @ X
     spreads = np.sqrt(weights @ (X - means) ** 2)
     units = 64.0 ** np.round(np.log2(np.where(spreads > 1e-14 * abs(means), spreads, 1)) / 6)
+    # A column that is nearly centred is left alone, so that a sparse one stays sparse.
+    means = np.where(abs(means) > spreads, means, 0)
     v, b = cp.Variable((p, count)), cp.Variable((1, count))
     w = cp.multiply(1 / units[:, None], v)
     eta = ((X - means) / units @ v + fit_intercept * np.ones((n, 1)) @ b + offset)[rows]
