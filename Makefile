@@ -1,5 +1,7 @@
 # Each target makes the virtual environment that it needs. Set PYTHON to choose the interpreter.
-PYTHON ?= python3
+# The tests' oracle, cvxpy, cannot be installed on 3.15 yet, so all but the demo default to 3.14.
+DEMO_PYTHON := $(or $(PYTHON),python3)
+PYTHON ?= python$(shell cat .python-version)
 SOURCES := pyproject.toml meson.build meson.options $(shell find src -type f -not -name '*.pyc')
 BUILD_REQUIRES = $(PYTHON) -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'], sep='\n')"
@@ -46,7 +48,7 @@ clean:
 	rm -rf .venv .venv-demo build dist
 
 .venv-demo/installed: $(SOURCES)
-	$(PYTHON) -m venv .venv-demo
+	$(DEMO_PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet .
 	touch $@
 
