@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from regcore import diagnostics, losses, penalties, prox
 from regcore._config import __version__, show_config
 from regcore._minimize import minimize
+from regcore._remote._accumulator import Accumulator
 from regcore._results import Fit, Path
 from regcore._shrinkage import james_stein
 from regcore.selection import CrossValidation, cross_validate
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Accumulator",
     "BayesianRidge",
     "BestSubset",
     "CrossValidation",

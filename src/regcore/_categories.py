@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from regcore._elsewhere import refuse_if_elsewhere
+
 # For each column of the frame: its name, and its levels or None if it holds numbers.
 type Levels = tuple[tuple[str, tuple[Any, ...] | None], ...] | None
 
@@ -21,6 +23,7 @@ def find_levels(X: Any) -> Levels:
     """Those that each column declares, or else has. None if no column is categorical."""
     if type(X) is np.ndarray or hasattr(X, "collect") or not is_frame(X):
         return None
+    refuse_if_elsewhere(X)
     kinds = [
         type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum") for dtype in X.dtypes
     ]
@@ -76,7 +79,8 @@ def _codes(frame: Any, position: int, levels: tuple[Any, ...]) -> NDArray[Any]:
     if unseen := [level for level in found if level not in places]:
         name = frame.columns[position]
         raise ValueError(f"X column {name!r} has the level {unseen[0]!r}, which the fit never saw")
-    return np.take([places[level] for level in found], codes)
+    recoded: NDArray[Any] = np.take([places[level] for level in found], codes)
+    return recoded
 
 
 def _factorise(frame: Any, position: int) -> tuple[list[Any], NDArray[Any]]:

@@ -31,6 +31,11 @@ def criterion(
     # Below rounding, one perfect fit is as good as another.
     floors = np.maximum(1e-14 * path.losses.max(axis=0), np.finfo(np.float64).tiny)
     mean_squares, df = 2 * np.maximum(path.losses, floors), path.df
+    if np.isnan(df).any():
+        raise ValueError(
+            "criteria need degrees of freedom, and for this penalty those need the data in memory: "
+            "use cross_validate"
+        )
     # The classes' probabilities add up to one. Tied targets have one variance between them.
     n_outputs = width - loss._couples_outputs
     n_parameters = df + path.fit_intercept * n_outputs

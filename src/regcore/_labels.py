@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from regcore._elsewhere import is_dask
 from regcore._validation import Floats, as_weights, check_finite, check_given
 
 
@@ -51,6 +52,11 @@ def find_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return classes, codes
 
 
+def check_discrete(classes: NDArray[Any]) -> None:
+    if len(classes) > 2 and classes.dtype.kind == "f" and (classes % 1).any():
+        raise ValueError(f"Unknown label type: y is continuous, with {len(classes):,} values")
+
+
 def without_weightless(
     classes: NDArray[Any], codes: NDArray[Any], weights: Floats | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -65,7 +71,8 @@ def codes_among(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     positions = {label: k for k, label in enumerate(classes.tolist())}
     if unseen := [label for label in own.tolist() if label not in positions]:
         raise ValueError(f"y has the label {unseen[0]!r}, which is not a class of the fit")
-    return np.take([positions[label] for label in own.tolist()], codes)
+    recoded: NDArray[Any] = np.take([positions[label] for label in own.tolist()], codes)
+    return recoded
 
 
 def check_fold(classes: NDArray[Any], codes: NDArray[Any], weights: Any) -> None:
@@ -104,6 +111,10 @@ def probabilities(predictor: Floats, log: bool = False) -> Floats:
 
 def accuracy(y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
     """scikit-learn's refuses some of the labels that a fit takes."""
+    if is_dask(predicted):
+        from regcore._remote import _metrics
+
+        return _metrics.accuracy(y, predicted, sample_weight)
     count = len(predicted)
     weights = None if sample_weight is None else as_weights(sample_weight, count)
     labels = read_labels(y, count)

@@ -21,7 +21,8 @@ cdef class Loss:
     cdef readonly int n_outputs
     # How many runs of `y` an output has.
     cdef int n_runs
-    cdef bint has_dual, calls_python, is_classifier, is_never_zero, has_flat_slopes, couples_outputs
+    cdef readonly bint has_dual, calls_python, is_classifier, is_never_zero, has_flat_slopes
+    cdef bint couples_outputs
 
     cdef int terms(self, Rows rows) except -1 nogil
     cdef void damp(self, Rows rows, double damping, double* out) noexcept nogil

@@ -5,8 +5,11 @@ from regcore._validation import Floats
 
 class Loss:
     n_outputs: int
+    has_dual: bool
+    is_never_zero: bool
+    has_flat_slopes: bool
     def evaluate(
-        self, y: Floats, predictor: Floats, change: Floats | None = None
+        self, y: Floats, predictor: Floats, change: Floats | None = None, damping: float = 0
     ) -> tuple[Floats, Floats, Floats, Floats]: ...
 
 class LogisticLoss(Loss): ...

@@ -21,8 +21,12 @@ cdef class Loss:
     def __cinit__(self):
         self.n_outputs, self.n_runs, self.has_dual = 1, 1, True
 
-    def evaluate(self, const double[:, ::1] y, predictor, const double[:, ::1] change=None):
-        """The arrays of `terms`; and with a change, those of `gaps`. Each has outputs as rows."""
+    def evaluate(self, const double[:, ::1] y, predictor, const double[:, ::1] change=None,
+                 double damping=0):
+        """The arrays of `terms`; and with a change, those of `gaps`. Each has outputs as rows.
+
+        With `damping`, the curvature is that of `damp`.
+        """
         cdef double[:, ::1] eta = np.array(predictor, np.float64, order="C")
         cdef double[:, ::1] residual = np.empty_like(eta), curvature = np.empty_like(eta)
         cdef int first, count, n = eta.shape[1], step = n if self.calls_python else BATCH
@@ -36,6 +40,8 @@ cdef class Loss:
                 self.terms(rows)
                 if change is not None:
                     self.gaps(rows, &change[0, first], &gaps[first])
+                if damping:
+                    self.damp(rows, damping, rows.curvature)
         return value.base, residual.base, curvature.base, gaps.base
 
     cdef int terms(self, Rows rows) except -1 nogil:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from regcore import _lapack
 from regcore._categories import Levels, encode, encoded_names, is_frame, select
+from regcore._elsewhere import refuse_if_elsewhere
 from regcore._validation import Floats, Indices, as_numbers, check_finite
 
 type Matrix = NDArray[Any] | sparse.csc_array
@@ -16,9 +17,7 @@ type Names = tuple[str, ...] | None
 
 # BLAS counts in 32 bits; the margin leaves room for padding.
 MOST_PER_AXIS = 2**31 - 2**16
-# What a solver's work arrays take for each output, rounded up.
-_BYTES_PER_ROW, _BYTES_PER_FEATURE = 160, 320
-# What a fit's work arrays take beside X, rounded up.
+# What a fit's work arrays take beside X for each output, rounded up.
 _BYTES_PER_ROW, _BYTES_PER_FEATURE = 96, 192
 _FEWEST_COMPRESSED, _COMPRESSED_SHARE = 2**18, 0.25
 
@@ -32,31 +31,41 @@ def read_matrix(X: Any, levels: Levels = None) -> tuple[Any, Names]:
 
     A frame's categorical columns must be those of `levels`.
     """
-    names = None
+    refuse_if_elsewhere(X)
     if type(X) is not np.ndarray and hasattr(X, "collect_schema") and hasattr(X, "collect"):
         raise TypeError("X is a lazy frame: call its collect() first")
+    names = names_of(X, levels)
     if levels and is_frame(X):
-        X, names = _read_categorical(X, levels), encoded_names(levels)
+        X = _read_categorical(X, levels)
     elif is_frame(X):
-        if all(isinstance(name, str) for name in X.columns):
-            names = tuple(X.columns)
         X = _read_pandas(X) if hasattr(X, "iloc") else _read_polars(X)
     if type(X) is np.ndarray or not is_sparse(X):
         X = as_numbers("X", X)
     else:
         as_numbers("X", np.empty(0, X.dtype))
         _check_indices(X)
-    if X.ndim != 2:
+    check_shape(X.shape)
+    return X, names
+
+
+def check_shape(shape: tuple[Any, ...]) -> None:
+    if len(shape) != 2:
         raise ValueError(
-            f"X must be two-dimensional, not shape {X.shape}. Reshape your data: "
+            f"X must be two-dimensional, not shape {shape}. Reshape your data: "
             "X.reshape(-1, 1) is one feature, and X.reshape(1, -1) is one row"
         )
-    if 0 in X.shape:
-        lacking = "feature" if X.shape[0] else "sample"
-        raise ValueError(
-            f"X has 0 {lacking}(s) (shape={X.shape}) while a minimum of 1 is required."
-        )
-    return X, names
+    if 0 in shape:
+        lacking = "feature" if shape[0] else "sample"
+        raise ValueError(f"X has 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def names_of(X: Any, levels: Levels) -> Names:
+    """The features' names, if X is a frame that has a string for each."""
+    if not is_frame(X):
+        return None
+    if levels:
+        return encoded_names(levels)
+    return tuple(X.columns) if all(isinstance(name, str) for name in X.columns) else None
 
 
 def for_kernels(X: Any) -> Matrix:
@@ -256,7 +265,7 @@ def as_semidefinite(name: str, value: Any) -> Floats:
         raise ValueError(f"{name} must be square, not shape {shape}")
     check_memory(48 * shape[0] ** 2, f"{name}, which is made dense,")
     given = as_numbers(name, value.toarray() if is_sparse(value) else value)
-    matrix = np.array(given, np.float64, order="C")
+    matrix: Floats = np.array(given, np.float64, order="C")
     check_finite(name, matrix)
     rounding = np.finfo(given.dtype if given.dtype.kind == "f" else np.float64).eps
     slack = 4 * len(matrix) * float(rounding) * np.abs(matrix).max()

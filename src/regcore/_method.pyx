@@ -162,6 +162,8 @@ cdef class Method:
     cdef int choose(self) except -1 nogil:
         """Set `quadratic` and `preconditioner` for the working set as it now is."""
         cdef int factor = DIAGONAL
+        if self.design.pass_cost() == INFINITY:
+            return self.gram.activate()
         self.is_wide = self.outgrows_gram()
         if self.needs_rows and 0 < self.held.size <= QR_LIMIT and self.design.n_outputs == 1:
             factor = QR_FACTOR

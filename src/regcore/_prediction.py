@@ -47,11 +47,15 @@ class SparseMultiplier:
         return sparse_times_panels(values, indices, starts, self._panels)[:, : len(self._vectors)]
 
 
+def for_products(X: Any) -> Any:
+    # Other types sum their duplicates in their own arithmetic, as in the fit.
+    is_odd = is_sparse(X) and (X.format not in ("csr", "csc") or X.dtype.kind != "f")
+    return canonical_columns(X) if is_odd else X
+
+
 def multiply(X: Any, coef: Any) -> Floats:
     """X @ coef.T in float64, for a matrix from `read_matrix`; `coef` may be sparse."""
-    if is_sparse(X) and (X.format not in ("csr", "csc") or X.dtype.kind != "f"):
-        # Other types sum their duplicates in their own arithmetic, as in the fit.
-        X = canonical_columns(X)
+    X = for_products(X)
     with np.errstate(invalid="ignore"):
         result = multiply_rows(X, None, coef)
     # A NaN or infinity in X reaches the product through any stored coefficient, even a zero.

@@ -10,6 +10,7 @@ from regcore._cost cimport blas_cost, gather_cost, stream_cost
 from regcore._design cimport Design
 from regcore._isa cimport simd
 from regcore._length cimport length_of
+from regcore._local cimport LocalDesign
 from regcore._memory cimport reserve
 from regcore._working_set cimport WorkingSet
 
@@ -32,7 +33,7 @@ cdef class RayQuadratic(Quadratic):
 
     def __init__(self, Design design):
         self.design, self.held = design, WorkingSet(design.n_features)
-        self.images = Images(design)
+        self.images = Images(design) if isinstance(design, LocalDesign) else None
 
     cdef int clear(self, Quadratic source) except -1 nogil:
         cdef size_t size = source.held.size

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from regcore._categories import Levels
+from regcore._elsewhere import by_blocks, by_rows, is_dask
 from regcore._matrix import Names, check_memory
 from regcore._prediction import coefficient_rows, multiply, read_new_rows
 from regcore._validation import Floats, as_offset, check_number, read_only
@@ -108,14 +109,16 @@ class Fit(Result):
     validation_scores: Floats | None = None
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
-        """The linear predictor, X @ coef + intercept + offset."""
+        """The linear predictor, X @ coef + intercept + offset. For a Dask X it is a Dask array."""
+        if is_dask(X):
+            return by_blocks(self.decision_function, self.coef.shape[:-1], X, offset)
         X = read_new_rows(X, self.coef.shape[-1], self.feature_names, self.levels)
         predictor = multiply(X, self.coef) + self.intercept
         return predictor if offset is None else predictor + as_offset(offset, predictor.shape)
 
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response. For a loss with no link, that is the linear predictor."""
-        return self.loss.mean(self.decision_function(X, offset))
+        return by_rows(self.loss.mean, self.decision_function(X, offset))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the `validation_scores` of a fit from `minimize`."""
@@ -280,10 +283,12 @@ class Path(Result):
 
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response: (n_rows, n_alphas), or (n_rows, n_alphas, n_targets)."""
-        return self.loss.mean(self.decision_function(X, offset))
+        return by_rows(self.loss.mean, self.decision_function(X, offset))
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The linear predictor, shaped as in `predict`."""
+        if is_dask(X):
+            return by_blocks(self.decision_function, self.intercepts.shape, X, offset)
         X = read_new_rows(X, self.n_features, self.feature_names, self.levels)
         predictor = multiply(X, self._rows()).reshape(-1, *self.intercepts.shape) + self.intercepts
         if offset is not None:

@@ -129,11 +129,17 @@ def as_offset(offset: Any, shape: tuple[int, ...]) -> Floats:
     return as_vector("offset", array, shape[0], "rows").reshape(-1, *[1] * (len(shape) - 1))
 
 
-def as_weights(sample_weight: Any, n_rows: int) -> Floats:
+def as_row_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """For some of the rows, so all may be zero."""
     weights = as_vector("sample_weight", sample_weight, n_rows, "rows")
     check_finite("sample_weight", weights)
     if weights.min() < 0:
         raise ValueError("sample_weight contains a negative weight")
+    return weights
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Floats:
+    weights = as_row_weights(sample_weight, n_rows)
     if not weights.any():
         raise ValueError("sample_weight is zero for every row")
     return weights

@@ -145,6 +145,9 @@ class Squared(Loss):
     def curvature(self, y: Any, eta: Any) -> Floats:
         return np.ones_like(self.gradient(y, eta))
 
+    def _kernel(self, n_outputs: int) -> _loss.Loss:
+        return _loss.HuberLoss(math.inf)
+
     def _held_out(self, y: Floats, eta: Floats) -> Floats:
         errors = y - eta
         return np.square(errors, out=errors)
@@ -208,8 +211,8 @@ class Multinomial(_Compiled):
     def _evaluate(self, y: ArrayLike, eta: ArrayLike) -> list[Floats]:
         y, eta = np.broadcast_arrays(as_floats("y", y), as_floats("eta", eta))
         count = eta.shape[-1]
-        runs = (each.reshape(-1, count).T.copy() for each in (y, eta))
-        value, residual, chances, _ = self._kernel(count).evaluate(*runs)
+        marks, predictors = (each.reshape(-1, count).T.copy() for each in (y, eta))
+        value, residual, chances, _ = self._kernel(count).evaluate(marks, predictors)
         by_class = (term.T.reshape(eta.shape) for term in (residual, chances * (1 - chances)))
         return [value.reshape(eta.shape[:-1]), *by_class]
 
@@ -234,7 +237,8 @@ class SquaredHinge(_Compiled):
         return _loss.SquaredHingeLoss()
 
     def _first_levels(self, y: Floats, weights: Floats, offset: Floats | None) -> Floats:
-        return (2 * y - 1 - (0 if offset is None else offset)) @ weights
+        levels: Floats = (2 * y - 1 - (0 if offset is None else offset)) @ weights
+        return levels
 
 
 @dataclass(frozen=True)

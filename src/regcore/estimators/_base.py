@@ -1,22 +1,26 @@
 """What the linear estimators share."""
 
+import copy
 from collections.abc import Callable, Mapping
+from functools import partial
 from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from regcore._categories import Levels
+from regcore._elsewhere import by_blocks, by_rows, is_dask
 from regcore._labels import accuracy, decide, one_for_two
 from regcore._matrix import is_sparse, read_matrix
 from regcore._prediction import multiply
 from regcore._results import Fit
 from regcore._validation import Floats, as_floats, as_offset, check_flag, check_number
 from regcore.selection import CrossValidation
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 
 
 class LinearModel(BaseEstimator):  # type: ignore[misc]
@@ -33,7 +37,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _keep_features(self, X: Any, problem: Problem) -> None:
         for name in "feature_names_in_", "coef_names_", "_levels":
             self.__dict__.pop(name, None)
-        if type(X) is np.ndarray:
+        if problem.is_remote:
+            names = [name for name, _ in problem.levels or ()] or problem.feature_names
+            self.n_features_in_ = len(names) if names else problem.n_features
+            if names:
+                self.feature_names_in_ = np.array(names, object)
+        elif type(X) is np.ndarray:
             # scikit-learn's own bookkeeping takes longer than a small fit.
             self.n_features_in_ = problem.n_features
         else:
@@ -52,8 +61,16 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return matrix
 
     def _predictor(self, X: Any, offset: Any = None) -> Floats:
+        if is_dask(X):
+            check_is_fitted(self, "coef_")
+            # A later fit must not change predictions that are yet to be computed.
+            return by_blocks(copy.deepcopy(self)._predictor, self._row_shape(), X, offset)
         predictor = self._without_offset(X)
         return predictor if offset is None else predictor + as_offset(offset, predictor.shape)
+
+    def _row_shape(self) -> tuple[int, ...]:
+        """That of the linear predictor."""
+        return tuple(self.coef_.shape[:-1])
 
     def _without_offset(self, X: Any) -> Floats:
         predictor: Floats = multiply(self._read(X), self.coef_) + self.intercept_
@@ -84,13 +101,17 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         """X @ coef_.T + intercept_."""
         return self._predictor(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R^2."""
+        return r_squared(y, self.predict(X), sample_weight)
+
 
 class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def _problem(self, X: Any, y: Any, loss: Any, **options: Any) -> Problem:
         """Without class weights. A `loss` of None is logistic or multinomial, as y needs."""
-        if getattr(y, "shape", ())[1:] == (1,):
+        if not is_dask(y) and getattr(y, "shape", ())[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        problem = Problem(X, y, loss=loss, **options)
+        problem = read_problem(X, y, loss=loss, **options)
         if not problem.loss._is_classifier:
             raise ValueError(f"{problem.loss} is a loss for regression: use RegularizedRegressor")
         return problem
@@ -99,7 +120,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         if self.class_weight is None:
             return np.ones(len(problem.classes))
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            totals = np.bincount(problem.codes, problem.given_weights)
+            totals = problem.class_totals()
             weights: Floats = totals.mean() / totals
             return weights
         if not isinstance(self.class_weight, Mapping):
@@ -121,7 +142,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         if self.class_weight is None:
             return problem
         by_class = self._class_weights(problem) if by_class is None else by_class
-        return problem.reweighted(by_class[problem.codes])
+        return problem.reweighted(by_class)
 
     def _keep(self, X: Any, problem: Problem, coef: Floats, intercepts: Floats) -> None:
         self._keep_features(X, problem)
@@ -132,14 +153,17 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         predictor = super()._without_offset(X)
         return predictor[:, 0] if predictor.shape[1] == 1 else predictor
 
+    def _row_shape(self) -> tuple[int, ...]:
+        return () if self.coef_.shape[0] == 1 else super()._row_shape()
+
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor: one number a row for two classes, and otherwise one a class."""
-        return one_for_two(self._predictor(X))
+        return by_rows(one_for_two, self._predictor(X))
 
     def predict(self, X: Any) -> Any:
         """The class with the highest linear predictor."""
         predictor = self._predictor(X)
-        return decide(self.classes_, predictor)
+        return by_rows(partial(decide, self.classes_), predictor)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
@@ -158,13 +182,21 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return self
 
 
+def r_squared(y: Any, predicted: Floats, sample_weight: Any) -> float:
+    if not is_dask(predicted):
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
+    from regcore._remote._metrics import mean_score
+
+    return mean_score(predicted, y, sample_weight)
+
+
 def one_target(problem: Problem) -> Problem:
     if len(problem.targets) > 1:
         raise ValueError(
             f"y has several columns, in shape {problem.y.shape}, and y must be one target: "
             "regcore.solve and regcore.cross_validate take several"
         )
-    if problem.output_shape:
+    if problem.output_shape and not problem.is_remote:
         column_or_1d(problem.y, warn=True)
     return problem.replace(output_shape=())
 
@@ -189,4 +221,6 @@ def folds_for(problem: Problem, cv: Any) -> Any:
     """For None, five; or fewer, if no class has so many rows."""
     if cv is not None:
         return cv
-    return 5 if problem.classes is None else int(np.bincount(problem.codes).max().clip(2, 5))
+    if problem.classes is None:
+        return 5
+    return int(problem.class_totals(weighted=False).max().clip(2, 5))

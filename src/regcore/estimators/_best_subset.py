@@ -16,7 +16,7 @@ from regcore.selection._api import choose
 from regcore.selection._folds import make_folds
 from regcore.solvers._best_subset import by_size, check_seconds, check_size, find_best
 from regcore.solvers._drive import Grid, assemble_path
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 from regcore.solvers._scoring import Judge
 from regcore.solvers._start import start_run
 
@@ -95,7 +95,7 @@ class BestSubset(LinearRegressor):
         """Fit to X and one target. `groups` goes to the splitter."""
         names = "fit_intercept", "standardize", "tol", "n_threads"
         options = {name: getattr(self, name) for name in names}
-        problem = Problem(X, y, penalty=L0(self.ridge), sample_weight=sample_weight, **options)
+        problem = read_problem(X, y, penalty=L0(self.ridge), sample_weight=sample_weight, **options)
         problem, seconds = (
             by_size(one_target(problem), self.include),
             check_seconds(self.time_limit),

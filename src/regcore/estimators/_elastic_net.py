@@ -14,7 +14,7 @@ from regcore.estimators._base import LinearRegressor
 from regcore.estimators._paths import enet_path
 from regcore.penalties import L1L2, Penalty
 from regcore.solvers._drive import solve_targets
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 
 
 class LeastSquares(LinearRegressor):
@@ -29,7 +29,7 @@ class LeastSquares(LinearRegressor):
     def _problem(self, X: Any, y: Any, l1_ratio: float, **options: Any) -> Problem:
         options = self._settings() | options
         positive = getattr(self, "positive", False)
-        return Problem(X, y, penalty=self._penalty(l1_ratio), positive=positive, **options)
+        return read_problem(X, y, penalty=self._penalty(l1_ratio), positive=positive, **options)
 
 
 class AtOneAlpha(MultiOutputMixin, LeastSquares):  # type: ignore[misc]

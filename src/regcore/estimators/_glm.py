@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from regcore._elsewhere import by_rows, is_dask
 from regcore._results import public
 from regcore._validation import (
     Bounds,
@@ -15,7 +16,7 @@ from regcore.estimators._base import LinearRegressor, one_target
 from regcore.losses import Gamma, Loss, Poisson, Tweedie
 from regcore.penalties import L1L2
 from regcore.solvers._drive import solve_targets
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import read_problem
 
 
 class _Deviance(LinearRegressor):
@@ -57,7 +58,7 @@ class _Deviance(LinearRegressor):
         offset: ArrayLike | None = None,
     ) -> Self:
         """Fit to X and y. `offset` is a known term of the linear predictor, as log(exposure) is."""
-        problem = Problem(
+        problem = read_problem(
             X,
             y,
             loss=self._make_loss(),
@@ -78,7 +79,7 @@ class _Deviance(LinearRegressor):
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response."""
         predictor = self._predictor(X, offset)
-        return self._loss.mean(predictor)
+        return by_rows(self._loss.mean, predictor)
 
     def score(
         self,
@@ -90,13 +91,18 @@ class _Deviance(LinearRegressor):
         """D^2: the share explained of the deviance of the best intercept, with the same offset."""
         predictor = self._predictor(X, offset)
         rows: Any = {"sample_weight": sample_weight, "offset": offset, "n_threads": 1}
-        null = one_target(Problem(np.zeros((len(predictor), 1)), y, loss=self._loss, **rows))
-        losses = self._loss._held_out(null.y[:, 0], predictor)
-        is_counted = null.shares() > 0
-        loss = float(null.shares()[is_counted] @ losses[is_counted]) / self._loss._quoted_scale
+        null = one_target(read_problem(0 * predictor[:, None], y, loss=self._loss, **rows))
+        if is_dask(predictor):
+            from regcore._remote._metrics import mean_score
+
+            loss = mean_score(predictor, y, sample_weight, self._loss)
+        else:
+            is_counted = null.shares() > 0
+            losses = self._loss._held_out(null.y[:, 0], predictor)
+            loss = float(null.shares()[is_counted] @ losses[is_counted])
         # Where y is all zero, the best intercept is minus infinity and fits perfectly.
-        total = 0.0
-        if null.y[is_counted].any():
+        loss, total = loss / self._loss._quoted_scale, 0.0
+        if not null.has_zero_target():
             best = solve_targets(null, np.ones((1, 1))).records[0, 0]
             total = float(best["loss"]) if best["loss"] > 1e3 * np.nan_to_num(best["gap"]) else 0.0
         return 1 - loss / total if total else float(not loss)

@@ -1,10 +1,12 @@
 """`LogisticRegression`."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from regcore._elsewhere import by_rows
 from regcore._labels import probabilities
 from regcore._results import public
 from regcore._validation import Bounds, Floats
@@ -41,11 +43,11 @@ class LogisticModel(LinearClassifier):
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes_`."""
-        return probabilities(self._predictor(X))
+        return by_rows(probabilities, self._predictor(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Its logarithm, which does not underflow."""
-        return probabilities(self._predictor(X), log=True)
+        return by_rows(partial(probabilities, log=True), self._predictor(X))
 
 
 @public

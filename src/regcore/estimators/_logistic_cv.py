@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 
+from regcore._elsewhere import is_dask, refuse_if_elsewhere
 from regcore._progress import Progress
 from regcore._results import lowest, public
 from regcore._validation import Bounds, Floats, as_floats, check_count, check_flag
 from regcore.estimators._base import folds_for, strength_of
 from regcore.estimators._logistic import LogisticModel
 from regcore.penalties import L1L2
-from regcore.selection._folds import is_scored, make_folds
-from regcore.selection._search import Search, Track, warn_of_short_fits
+from regcore.selection._folds import make_folds
+from regcore.selection._search import Track, search_for, warn_of_short_fits
 from regcore.solvers._drive import Grid
 from regcore.solvers._problem import Problem
 from regcore.solvers._scoring import Judge
@@ -146,7 +147,7 @@ class LogisticRegressionCV(LogisticModel):
         self, problem: Problem, ratios: Floats, alphas: Floats, groups: Any
     ) -> tuple[list[Track], list[int]]:
         """A track for each ratio, and the folds that were scored."""
-        cv = check_cv(folds_for(problem, self.cv), problem.codes, classifier=True)
+        cv = check_cv(folds_for(problem, self.cv), np.arange(len(problem.classes)), classifier=True)
         folds = make_folds(problem, cv, groups, None)
         problems = [problem.with_penalty(L1L2(ratio)) for ratio in ratios.tolist()]
         # The mean loss is that score, without the clipping of tiny probabilities.
@@ -154,11 +155,12 @@ class LogisticRegressionCV(LogisticModel):
         grid = Grid(problem, alphas, None, None)
         n_solves = grid.size * len(problems) * (1 + len(folds))
         with problem.threads as team, Progress(problem.progress, n_solves, team):
-            tracks = Search(folds, judge, team, summed=True, keep_solutions=True)(problems, grid)
+            search = search_for(problem)(folds, judge, team, summed=True, keep_solutions=True)
+            tracks = search(problems, grid)
         warn_of_short_fits(tracks)
         if not any(np.isfinite(track.scores).any() for track in tracks):
             raise ValueError("no C has a finite score: check that the scorer suits every test set")
-        return tracks, [k for k, fold in enumerate(folds) if is_scored(problem, fold)]
+        return tracks, np.flatnonzero(tracks[0].is_scored).tolist()
 
     def _take_legacy_shapes(self) -> None:
         def by_C(values: Any) -> Any:
@@ -176,6 +178,9 @@ class LogisticRegressionCV(LogisticModel):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """By `scoring`."""
+        if is_dask(X) and self.scoring in (None, "accuracy"):
+            return super().score(X, y, sample_weight)
+        refuse_if_elsewhere(X)
         keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(Judge(self.scoring or "accuracy").scorer(self, X, y, **keywords))
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from regcore._progress import Progress
 from regcore.penalties import L1L2, L21
 from regcore.solvers._drive import Grid, as_inits
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import read_problem
 from regcore.solvers._solutions import warn_if_short
 from regcore.solvers._start import start_run
 
@@ -61,7 +61,7 @@ def enet_path(
     """
     if unknown := params.keys() - _PASSED_ON - _IGNORED:
         raise ValueError(f"unexpected parameters: {', '.join(sorted(unknown))}")
-    problem = Problem(
+    problem = read_problem(
         X,
         y,
         penalty=L1L2(l1_ratio),
@@ -77,7 +77,9 @@ def enet_path(
     grid = Grid(problem, n_alphas if alphas is None else alphas, eps, None)
     inits = as_inits("coef_init", coef_init, problem)
     with problem.threads as team, Progress(problem.progress, grid.n_solves, team):
-        reached, solutions = grid.solve(start_run(problem, team), inits)
+        run = start_run(problem, team)
+        reached, solutions = grid.solve(run, inits)
+        solutions = solutions.absolute(run.problem)
     warn_if_short(problem, reached[:, None], solutions.records, depth=3)
     coefs = np.moveaxis(solutions.dense().reshape(len(reached), *problem.output_shape, -1), 0, -1)
     records = solutions.records

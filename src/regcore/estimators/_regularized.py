@@ -1,13 +1,14 @@
 """`RegularizedRegressor` and `RegularizedClassifier`: any loss with any penalty."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from regcore import losses
+from regcore._elsewhere import by_rows
 from regcore._labels import accuracy, decide, one_for_two, probabilities
 from regcore._results import Fit, public
 from regcore._validation import Bounds, Floats, check_number
@@ -17,10 +18,11 @@ from regcore.estimators._base import (
     LinearRegressor,
     chooser_for,
     folds_for,
+    r_squared,
 )
 from regcore.selection._api import as_penalties, search
 from regcore.solvers._drive import Grid, solve_problem
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 
 
 class _Regularized(LinearModel):
@@ -119,7 +121,7 @@ class RegularizedRegressor(_Regularized, LinearRegressor):
         """Fit to X and one or more targets. `groups` goes to the splitter."""
         if losses._resolve(self.loss)._is_classifier:
             raise ValueError(f"{self.loss!r} is a loss for classes: use RegularizedClassifier")
-        problem = Problem(X, y, loss=self.loss, **self._options(sample_weight, offset))
+        problem = read_problem(X, y, loss=self.loss, **self._options(sample_weight, offset))
         fit = self._choose(problem, groups)
         self._keep_features(X, problem)
         self.coef_, self.intercept_ = fit.coef.copy(), np.array(fit.intercept)[()]
@@ -128,7 +130,7 @@ class RegularizedRegressor(_Regularized, LinearRegressor):
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The mean response."""
         predictor = self._predictor(X, offset)
-        return self.loss_.mean(predictor)
+        return by_rows(self.loss_.mean, predictor)
 
     def score(
         self,
@@ -138,7 +140,7 @@ class RegularizedRegressor(_Regularized, LinearRegressor):
         offset: ArrayLike | None = None,
     ) -> float:
         """R^2 of the mean response."""
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return r_squared(y, self.predict(X, offset), sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -215,22 +217,22 @@ class RegularizedClassifier(_Regularized, LinearClassifier):
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The linear predictor: one number a row for two classes, and otherwise one a class."""
-        return one_for_two(self._predictor(X, offset))
+        return by_rows(one_for_two, self._predictor(X, offset))
 
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Any:
         """The class with the highest linear predictor."""
         predictor = self._predictor(X, offset)
-        return decide(self.classes_, predictor)
+        return by_rows(partial(decide, self.classes_), predictor)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The probability of each of `classes_`. The hinges have none."""
-        return probabilities(self._predictor(X, offset))
+        return by_rows(probabilities, self._predictor(X, offset))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """Its logarithm, which does not underflow."""
-        return probabilities(self._predictor(X, offset), log=True)
+        return by_rows(partial(probabilities, log=True), self._predictor(X, offset))
 
     def score(
         self,

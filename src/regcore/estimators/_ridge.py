@@ -14,7 +14,7 @@ from regcore.selection._api import choose
 from regcore.selection._folds import make_folds
 from regcore.selection._leave_out import check_leave_one_out, fill_gaps
 from regcore.solvers._drive import Grid, solve_targets
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import METHODS, warn_if_short
 from regcore.solvers._squared import SquaredRun
@@ -83,7 +83,7 @@ class Ridge(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to X and y."""
-        problem = Problem(
+        problem = read_problem(
             X,
             y,
             penalty="l2",
@@ -162,7 +162,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to X and y. `groups` goes to the splitter."""
-        problem = Problem(
+        problem = read_problem(
             X,
             y,
             penalty="l2",

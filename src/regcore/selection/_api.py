@@ -13,12 +13,12 @@ from regcore._threads import cuts
 from regcore._validation import Bounds, Floats, as_shares, check_flag
 from regcore.losses import Loss
 from regcore.penalties import L0, Penalty
-from regcore.selection._folds import Fold, is_scored, make_folds
+from regcore.selection._folds import Fold, make_folds
 from regcore.selection._leave_out import leave_one_out
 from regcore.selection._result import CrossValidation
-from regcore.selection._search import Search, Track, warn_of_short_fits
+from regcore.selection._search import Track, search_for, warn_of_short_fits
 from regcore.solvers._drive import Grid, assemble_path
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 from regcore.solvers._relax import check_relax
 from regcore.solvers._scoring import HeldOut, Judge
 
@@ -28,7 +28,7 @@ _FOLDS_AT_ONCE = 512
 
 def cross_validate(
     X: Any,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     alphas: int | ArrayLike = 100,
     *,
     cv: Any = 10,
@@ -59,7 +59,8 @@ def cross_validate(
     Args:
         cv: A number of shuffled folds (stratified for a classifier), a scikit-learn splitter,
             (train, test) pairs, or "loo". That is leave-one-out from the leverages: exact for
-            ridge with squared loss, and otherwise approximate.
+            ridge with squared loss, and otherwise approximate. If X is a list of accumulators,
+            those are the folds.
         groups: A label for each row, for the splitter. A number of folds keeps groups whole.
         scoring: A scikit-learn scorer, or its name, whose result is negated. By default the mean
             loss, which for squared loss is the mean squared error.
@@ -71,7 +72,7 @@ def cross_validate(
     The other arguments are those of `path`.
     """
     penalties = as_penalties(penalty)
-    problem = Problem(
+    problem = read_problem(
         X,
         y,
         loss=loss,
@@ -154,11 +155,11 @@ def choose(
             weights = HeldOut(problem).weights if judge.scorer is None else None
             weights = None if weights is None else as_shares(weights)
         else:
-            run = Search(folds, judge, team, shares, keep_predictions, summed)
+            run = search_for(problem)(folds, judge, team, shares, keep_predictions, summed)
             is_shared = all(each.center is None for each in problems)
             groups = [problems] if is_shared else [[each] for each in problems]
             tracks = [track for group in groups for track in run(group, grid)]
-            weights = np.array([is_scored(problem, fold) for fold in folds], float)
+            weights = tracks[0].is_scored.astype(float)
         results = [
             _summarise(track, index, share, weights)
             for track in tracks

@@ -26,22 +26,24 @@ class Fold(NamedTuple):
 
 
 def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
+    if problem.is_remote:
+        from regcore._remote._folds import make_remote_folds
+
+        return make_remote_folds(problem, cv, groups, random_state)
     n_rows = problem.n_rows
     if groups is not None and np.shape(groups) != (n_rows,):
         raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows")
     if isinstance(cv, Integral):
-        count = check_count("cv", cv, least=2)
-        if count > n_rows:
-            raise ValueError(f"cv asks for {count} folds, but X has only n_samples={n_rows} rows")
+        count = count_folds(cv, n_rows)
         if groups is None and problem.classes is None:
             # The folds of a shuffled KFold, without the second that importing it takes.
-            order = _random(random_state).permutation(n_rows)
+            order = as_random_state(random_state).permutation(n_rows)
             return _checked(problem, [Fold(None, np.sort(t)) for t in np.array_split(order, count)])
         from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
         by_groups = GroupKFold if problem.classes is None else StratifiedGroupKFold
         splitter = StratifiedKFold if groups is None else by_groups
-        cv = splitter(count, shuffle=True, random_state=_random(random_state))
+        cv = splitter(count, shuffle=True, random_state=as_random_state(random_state))
     if hasattr(cv, "split") and not isinstance(cv, str):
         y = problem.codes
         y = problem.y.reshape(n_rows, *problem.output_shape) if y is None else y
@@ -56,7 +58,13 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
     return _checked(problem, [_as_fold(pair, k, n_rows) for k, pair in enumerate(cv)])
 
 
-def _random(random_state: Any) -> np.random.RandomState:
+def count_folds(cv: Any, n_rows: int) -> int:
+    if (count := check_count("cv", cv, least=2)) > n_rows:
+        raise ValueError(f"cv asks for {count} folds, but X has only n_samples={n_rows} rows")
+    return count
+
+
+def as_random_state(random_state: Any) -> np.random.RandomState:
     if isinstance(random_state, np.random.RandomState):
         return random_state
     if isinstance(random_state, np.random.Generator):

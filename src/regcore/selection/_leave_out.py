@@ -61,10 +61,14 @@ def leave_one_out(
         guesses = np.where(is_defined[:, None], origin - residuals, origin)
         scores = judge.score(HeldOut(problem), alphas, solutions, guesses)
         scores = np.where(is_defined, scores, np.inf)[:, None]
-    return Track(run, alphas, solutions, None, scores[None], predictions)
+    return Track(
+        run, alphas, solutions, None, scores[None], np.ones(scores.shape[1], bool), predictions
+    )
 
 
 def check_leave_one_out(problem: Problem) -> None:
+    if problem.is_remote:
+        raise TypeError("leave-one-out needs the data in memory: give cv a number of folds")
     if problem.n_counted_rows < 2 or (problem.weights is not None and problem.weights.max() == 1):
         raise ValueError(
             "leave-one-out needs two rows of nonzero sample_weight, but X has in effect 1 sample"

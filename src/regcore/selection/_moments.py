@@ -49,15 +49,15 @@ def batches(problem: Problem, folds: list[Fold]) -> Iterator[tuple[range, NDArra
     n_rows, first = problem.n_rows, 0
     cells = np.zeros(n_rows, np.uint8)
     for index, fold in enumerate(folds):
-        finer = _refine(cells, fold, n_rows)
+        finer = refine(cells, fold, n_rows)
         if finer.max() >= _most_cells(problem) and index > first:
             yield range(first, index), cells
-            first, finer = index, _refine(np.zeros(n_rows, np.uint8), fold, n_rows)
+            first, finer = index, refine(np.zeros(n_rows, np.uint8), fold, n_rows)
         cells = finer
     yield range(first, len(folds)), cells
 
 
-def _refine(cells: NDArray[Any], fold: Fold, n_rows: int) -> NDArray[Any]:
+def refine(cells: NDArray[Any], fold: Fold, n_rows: int) -> NDArray[Any]:
     if fold.train is None:
         # Only the test rows can move to new cells.
         touched, moved = np.unique(cells[fold.test], return_inverse=True)
@@ -109,14 +109,19 @@ class Cells:
         """The means, and the lower half of the covariance, of the rows taken `counts` times."""
         counts = np.ones(len(self._members)) if counts is None else counts[self._members]
         totals = counts * self._totals
-        total, heaviest = totals.sum(), totals.argmax()
-        means = self._shifts - self._shifts[heaviest] + self._offsets
-        mean = totals @ means / total
-        spread = (means - mean) * np.sqrt(totals / total)[:, None]
-        covariance = np.zeros((len(mean), len(mean)))
-        add_outer_square(covariance, spread[counts > 0].T, Team(1))
-        add_scatters(self._scatters, counts / total, covariance)
-        return self._shifts[heaviest] + mean, covariance
+        shift, offset, between = pool_means(totals, self._shifts, self._offsets)
+        covariance = np.zeros((len(shift), len(shift)))
+        add_outer_square(covariance, between[counts > 0].T, Team(1))
+        add_scatters(self._scatters, counts / totals.sum(), covariance)
+        return shift + offset, covariance
+
+
+def pool_means(totals: Floats, shifts: Floats, offsets: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean of some groups, as a shift and an offset; and a root of their means' covariance."""
+    shares, shift = totals / totals.sum(), shifts[totals.argmax()].copy()
+    means = shifts - shift + offsets
+    offset = shares @ means
+    return shift, offset, (means - offset) * np.sqrt(shares)[:, None]
 
 
 def mean_squares(moments: tuple[Floats, Floats], solutions: Solutions) -> Floats | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from regcore._matrix import check_memory
 from regcore._team import Team
-from regcore._validation import Floats
+from regcore._validation import Floats, Mask
 from regcore.penalties import L0
 from regcore.selection._folds import Fold, is_scored
 from regcore.selection._moments import Cells, batches, mean_squares, suits_moments
@@ -31,7 +31,7 @@ class Track:
 
     `scores` is by (relax, alpha, fold). `predictions`, if kept, is by (relax, row, alpha, target),
     and `short` holds the records of any fold that did not converge. `by_fold` has their
-    solutions, if those are kept.
+    solutions, if those are kept. A fold `is_scored` if it has test rows that count.
     """
 
     run: Run
@@ -39,6 +39,7 @@ class Track:
     solutions: Solutions
     refitted: Solutions | None
     scores: Floats
+    is_scored: Mask
     predictions: Any = None
     short: list[Any] = field(default_factory=list)
     by_fold: dict[int, Solutions] = field(default_factory=dict)
@@ -65,7 +66,9 @@ class Search:
         n_tests = np.zeros(problem.n_rows)
         for indices, cells in self._batches(problem, any(each.ties_outputs for each in problems)):
             moments = None if cells is None or tracks else cells.moments()
-            tracks = tracks or [self._follow(each, grid, moments) for each in problems]
+            for each in () if tracks else problems:
+                run = start_run(each, team, partial(each.design, team, moments))
+                tracks.append(self._follow(run, grid))
             indices = [k for k in indices if is_scored(problem, self.folds[k])]
             # Spare threads, if the folds are few, work within each.
             fit = partial(self._fit, tracks, cells, max(1, team.size // max(1, len(indices))))
@@ -101,16 +104,15 @@ class Search:
                     return
             yield indices, cells
 
-    def _follow(self, problem: Problem, grid: Grid, moments: Any) -> Track:
-        run = start_run(problem, self.team, partial(problem.design, self.team, moments))
+    def _follow(self, run: Run, grid: Grid) -> Track:
         # The folds use it from several threads.
         run.design  # noqa: B018
         alphas, solutions = grid.solve(run)
         refitted = refit(run, solutions) if any(self.shares) else None
         scores = np.full((len(self.shares), len(alphas), len(self.folds)), np.nan)
-        track = Track(run, alphas, solutions, refitted, scores)
+        track = Track(run, alphas, solutions, refitted, scores, np.zeros(len(self.folds), bool))
         if self.keep_predictions:
-            shape = len(self.shares), problem.n_rows, *solutions.records.shape
+            shape = len(self.shares), run.problem.n_rows, *solutions.records.shape
             check_memory(16 * int(np.prod(shape)), "keep_predictions")
             track.predictions = np.zeros(shape)
         return track
@@ -130,23 +132,15 @@ class Search:
                 run = start_run(
                     problem, team, partial(problem.design, team, moments, track.run.design)
                 )
-                alphas = track.alphas * (whole.total_weight / problem.total_weight) ** self.summed
-                solutions = run.solve(alphas[:, None])
-                refitted = refit(run, solutions) if any(self.shares) else solutions
-                records = blend(solutions, refitted, max(self.shares)).records
-                if records["status"].any():
-                    track.short.append(records)
-                if self.keep_solutions:
-                    track.by_fold[index] = solutions
+                solutions = run.solve(self._alphas(track, problem.total_weight))
+                blends = self._enter(track, index, run, solutions)
                 guess, labels = [], track.alphas * whole.total_weight**self.summed
-                for scores, share in zip(track.scores, self.shares, strict=True):
-                    blended = blend(solutions, refitted, share)
+                for scores, blended in zip(track.scores, blends, strict=True):
                     errors = None if tested is None else mean_squares(tested, blended)
                     if errors is None:
-                        scores[:, index] = self.judge.score(held_out, labels, blended)
+                        scores[:, index] += self.judge.score(held_out, labels, blended)
                     else:
-                        scores[:, index] = errors.sum(axis=1)
-                    scores[_is_unreached(track, records), index] = np.inf
+                        scores[:, index] += errors.sum(axis=1)
                     if self.keep_predictions:
                         guess.append(whole.loss.mean(held_out.predict(blended)))
                 guesses += [np.array(guess)] if guess else []
@@ -154,6 +148,35 @@ class Search:
             team.close()
         self.team.n_solved += team.n_solved
         return guesses
+
+    def _alphas(self, track: Track, total_weight: float) -> Floats:
+        """As a column, those for a fold whose training rows have this weight."""
+        ratio = track.run.problem.total_weight / total_weight
+        alphas: Floats = track.alphas[:, None] * ratio**self.summed
+        return alphas
+
+    def _enter(self, track: Track, index: int, run: Run, solutions: Solutions) -> list[Solutions]:
+        """Take note of a fold's fits, and return what to score for each share of the refit.
+
+        Those scores are to be added to the track's.
+        """
+        refitted = refit(run, solutions) if any(self.shares) else solutions
+        records = blend(solutions, refitted, max(self.shares)).records
+        if records["status"].any():
+            track.short.append(records)
+        if self.keep_solutions:
+            track.by_fold[index] = solutions
+        track.scores[:, :, index] = np.where(_is_unreached(track, records), np.inf, 0)
+        track.is_scored[index] = True
+        return [blend(solutions, refitted, share) for share in self.shares]
+
+
+def search_for(problem: Problem) -> type[Search]:
+    if not problem.is_remote:
+        return Search
+    from regcore._remote._search import RemoteSearch
+
+    return RemoteSearch
 
 
 def _is_unreached(track: Track, records: Any) -> Any:

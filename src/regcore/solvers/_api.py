@@ -20,9 +20,9 @@ from regcore.solvers._drive import (
     solve_in_ball,
     solve_problem,
 )
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 from regcore.solvers._pursuit import pursue
-from regcore.solvers._relax import blend, check_relax, refit
+from regcore.solvers._relax import blend, check_refits, check_relax, refit
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import warn_if_short
 from regcore.solvers._start import start_run
@@ -30,7 +30,7 @@ from regcore.solvers._start import start_run
 
 def solve(
     X: Any,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     alpha: float | None = None,
     *,
     radius: float | None = None,
@@ -61,7 +61,8 @@ def solve(
     The fit's `alpha` is then the one that gives the same coefficients, or 0 if the ball is slack.
 
     Args:
-        X: An array, a SciPy sparse matrix, or a pandas or polars frame. It is never changed.
+        X: An array, a SciPy sparse matrix, a pandas or polars frame, or a Dask array or frame. It
+            is never changed. An `Accumulator` stands for both X and y.
         y: The target, or one column per target; or for a classifier, any labels.
         alpha: The penalty's strength; by default 1. With squared loss, 0 gives the fit of least
             norm.
@@ -85,7 +86,7 @@ def solve(
     """
     if alpha is not None and radius is not None:
         raise ValueError("give alpha or radius, not both: each determines the other")
-    problem = Problem(
+    problem = read_problem(
         X,
         y,
         loss=loss,
@@ -152,7 +153,7 @@ def basis_pursuit(
 
 def path(
     X: Any,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     alphas: int | ArrayLike = 100,
     *,
     eps: float | None = None,
@@ -190,7 +191,7 @@ def path(
 
     The other arguments are those of `solve`.
     """
-    problem = Problem(
+    problem = read_problem(
         X,
         y,
         loss=loss,
@@ -210,6 +211,8 @@ def path(
     early_stop, scores = _early_stop(problem, validation, scoring, patience), None
     with problem.threads as team, Progress(progress, grid.n_solves * (1 + bool(share)), team):
         run = start_run(problem, team)
+        if share:
+            check_refits(run.problem)
         if early_stop is None:
             reached, solutions = grid.solve(run)
         else:
@@ -233,9 +236,9 @@ def _early_stop(problem: Problem, validation: Any, scoring: Any, patience: Any) 
         raise TypeError("validation must be (X, y), (X, y, weights) or (X, y, weights, offset)")
     X, y, weights, offset = [*validation, None, None][:4]
     try:
-        if offset is None and problem.offset is not None:
+        if offset is None and problem.has_offset:
             raise ValueError("the fit has an offset, so this must be (X, y, weights, offset)")
-        rows = Problem(
+        rows = read_problem(
             X,
             y,
             loss=problem.loss,
@@ -251,8 +254,9 @@ def _early_stop(problem: Problem, validation: Any, scoring: Any, patience: Any) 
             raise ValueError(
                 f"y has shape {(rows.n_rows, *rows.output_shape)}, unlike the y of the fit"
             )
-        check_finite("X", rows.X if isinstance(rows.X, np.ndarray) else rows.X.data)
-        check_finite("y", rows.y)
+        if not rows.is_remote:
+            check_finite("X", rows.X if isinstance(rows.X, np.ndarray) else rows.X.data)
+            check_finite("y", rows.y)
     except (TypeError, ValueError) as error:
         raise type(error)(f"validation: {error}") from None
     rows = rows.replace(factors=problem.factors).with_penalty(problem.penalty)

@@ -39,6 +39,8 @@ class Arguments:
     A `loss` of None is logistic for two classes, and multinomial for more.
     """
 
+    # Whether the rows are elsewhere, so that nothing here has their length.
+    is_remote = False
     classes: Any = None
     codes: Any = None
     given_weights: Floats | None = None
@@ -76,27 +78,10 @@ class Arguments:
         self.max_iter = min(check.check_count("max_iter", max_iter), _MOST_ITERATIONS)
         self.progress = None if progress is None else check.check_flag("progress", progress)
 
-        self.levels: Any = find_levels(X) if like is None else like.levels
-        matrix, self.feature_names = read_matrix(X, self.levels)
-        self.given_rows, self._matrix = as_plain_rows(matrix), matrix
-        # Splitters and scorers may need a frame's index and names.
-        self.X_for_users: Any = self.X if self.given_rows is None else self.given_rows
-        self.X_for_users = X if hasattr(X, "columns") else self.X_for_users
-        self.n_rows, self.n_features = n_rows, n_features = matrix.shape
-
-        self.total_weight, self.n_counted_rows = float(n_rows), n_rows
-        if sample_weight is not None:
-            self.given_weights = check.as_weights(sample_weight, n_rows)
-            self._take_weights(self.given_weights)
-
-        y = self._read_labels(y, like, loss) if self.loss._is_classifier else self._read_targets(y)
-        self.output_shape = y.shape[1:]
-        self.y = y if self.output_shape else y[:, None]
+        self._read_data(X, y, sample_weight, offset, like, loss)
+        n_features = self.n_features
         # Outputs that are fitted together widen the matrices that BLAS is given.
-        self.threads = Threads(n_threads, matrix.size + n_rows, n_features * self.y.shape[1])
-        self.offset = None
-        if offset is not None:
-            self.offset = check.as_offset(offset, y.shape).reshape(n_rows, -1)
+        self.threads = Threads(n_threads, self.n_entries, n_features * self.y.shape[1])
 
         if penalty_factor is not None:
             penalty_factor = self._by_feature("penalty_factor", penalty_factor)
@@ -107,12 +92,39 @@ class Arguments:
         if check.check_flag("positive", positive):
             lower, upper = self.given_bounds or (0, None)
             self.given_bounds = check.as_bounds((np.maximum(lower, 0), upper), n_features)
-        if self.given_bounds and np.isinf(self.given_bounds).all():
+        if self.given_bounds and all(np.isinf(side).all() for side in self.given_bounds):
             self.given_bounds = None
         if self.given_bounds:
             self._check_exclusions(*self.given_bounds)
         self._is_checked = False
         self._take_penalty(penalty)
+        self._settle_storage(like)
+
+    def _read_data(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, like: Arguments | None, loss: Any
+    ) -> None:
+        self.levels: Any = find_levels(X) if like is None else like.levels
+        matrix, self.feature_names = read_matrix(X, self.levels)
+        self.given_rows, self._matrix = as_plain_rows(matrix), matrix
+        # Splitters and scorers may need a frame's index and names.
+        self.X_for_users: Any = self.X if self.given_rows is None else self.given_rows
+        self.X_for_users = X if hasattr(X, "columns") else self.X_for_users
+        self.n_rows, self.n_features = n_rows, _ = matrix.shape
+        self.n_entries = matrix.size + n_rows
+
+        self.total_weight, self.n_counted_rows = float(n_rows), n_rows
+        if sample_weight is not None:
+            self.given_weights = check.as_weights(sample_weight, n_rows)
+            self._take_weights(self.given_weights)
+
+        y = self._read_labels(y, like, loss) if self.loss._is_classifier else self._read_targets(y)
+        self.output_shape = y.shape[1:]
+        self.y = y if self.output_shape else y[:, None]
+        self.offset = None
+        if offset is not None:
+            self.offset = check.as_offset(offset, y.shape).reshape(n_rows, -1)
+
+    def _settle_storage(self, like: Arguments | None) -> None:
         if self.loss._couples_outputs and like is None and is_mostly_zeros(self.X):
             self.X = compress(self.X)
         # Only the hinges can do without columns, and copies of a problem must share them.
@@ -131,7 +143,6 @@ class Arguments:
         return targets
 
     def _read_labels(self, y: Any, like: Arguments | None, given_loss: Any) -> Floats:
-        """The hinges fit each of three or more classes against the rest."""
         labels = _labels.read_labels(y, self.n_rows)
         if like is None:
             found = _labels.find_classes(labels)
@@ -139,19 +150,23 @@ class Arguments:
         else:
             self.classes, self.codes = like.classes, _labels.codes_among(like.classes, labels)
         count = len(self.classes)
+        if not (shape := self._shape_for_classes(given_loss)):
+            return _labels.indicators(self.codes, count, 1)[:, 0]
+        check_memory(16 * count * self.n_rows, f"y, with {count:,} classes,")
+        return _labels.indicators(self.codes, count, *shape)
+
+    def _shape_for_classes(self, given_loss: Any) -> tuple[int, ...]:
+        """That of a row of y. The hinges fit each of three or more classes against the rest."""
+        count = len(self.classes)
         if count == 1:
             label = self.classes.tolist()[0]
             raise ValueError(f"y has only one class, {label!r}, on rows of nonzero weight")
-        if count > 2 and labels.dtype.kind == "f" and (self.classes % 1).any():
-            raise ValueError(f"Unknown label type: y is continuous, with {count:,} values")
+        _labels.check_discrete(self.classes)
         if count > 2 and given_loss is None:
             self.loss = losses.Multinomial()
         if count > 2 and isinstance(self.loss, losses.Logistic):
             raise ValueError(f"y has {count:,} classes, so the loss must be 'multinomial'")
-        if count <= 2 and not self.loss._couples_outputs:
-            return _labels.indicators(self.codes, count, 1)[:, 0]
-        check_memory(16 * count * self.n_rows, f"y, with {count:,} classes,")
-        return _labels.indicators(self.codes, count, count)
+        return () if count <= 2 and not self.loss._couples_outputs else (count,)
 
     def _by_feature(self, name: str, value: Any) -> Any:
         """A value for each of a frame's columns goes to each of a categorical one's levels."""
@@ -213,8 +228,9 @@ class Arguments:
     def _take_center(self, center: Floats) -> None:
         is_excluded = False if self.factors is None else self.factors == np.inf
         self.center = np.where(is_excluded, 0, np.zeros((1, self.n_features)) + center)
-        prediction = multiply(self.X, self.center)
-        self.known_term = prediction if self.offset is None else prediction + self.offset
+        if not self.is_remote:
+            prediction = multiply(self.X, self.center)
+            self.known_term = prediction if self.offset is None else prediction + self.offset
         if self.bounds:
             if (self.center != self.center[0]).any():
                 raise ValueError("with bounds, center must be the same for every target")

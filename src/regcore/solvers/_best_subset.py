@@ -16,7 +16,7 @@ from regcore._subsets._squares import LeastSquares
 from regcore._validation import Floats, Indices, Mask, check_count, check_number
 from regcore.penalties._count import L0, MOST_CHOSEN, Sizes
 from regcore.solvers._drive import as_fit
-from regcore.solvers._problem import Problem
+from regcore.solvers._problem import Problem, read_problem
 from regcore.solvers._solutions import Solutions, warn_unconverged
 from regcore.solvers._start import start_run
 
@@ -26,7 +26,7 @@ _FLOOR = 64 * float(np.finfo(np.float64).eps)
 
 def best_subset(
     X: Any,
-    y: ArrayLike,
+    y: ArrayLike | None,
     k: int,
     ridge: float = 0.0,
     time_limit: float = 10.0,
@@ -64,7 +64,7 @@ def best_subset(
     The other arguments are those of `solve`.
     """
     started = time.perf_counter()
-    problem = Problem(
+    problem = read_problem(
         X,
         y,
         penalty=L0(ridge),
@@ -167,7 +167,7 @@ def find_best(
             proof.bound = proof.residual - error / (null_loss or 1)
         elif seconds:
             proof.run(problem.tol, _FLOOR, started + seconds)
-    solutions: Solutions = fits[proof.subset.tobytes()]
+    solutions: Solutions = fits[proof.subset.tobytes()].absolute(run.problem)
     fit = as_fit(problem, solutions, run.penalty.ridge)
     gap = min(max(proof.residual - proof.bound, 0) * null_loss, fit.objective)
     is_proven = gap <= max(problem.tol * fit.objective, _FLOOR * null_loss)

@@ -45,7 +45,7 @@ def degrees_of_freedom(
     def blended() -> Floats:
         return by_group(problem, (1 - share) * df + share * refit_df)
 
-    if not len(cases):
+    if not len(cases) or problem.is_remote:
         return blended()
     # Under ridge a coefficient is as free at zero as anywhere.
     is_dense = not problem.penalty._is_sparse() or solutions.features is None

@@ -32,9 +32,10 @@ def solve_targets(problem: Problem, alphas: Floats, init: Any = None, depth: int
     """Solve at one alpha, or at one for each target, given as a single row."""
     inits = as_inits("init", init, problem)
     with problem.threads as team, Progress(problem.progress, len(problem.targets), team):
-        solutions = start_run(problem, team).solve(alphas, inits)
+        run = start_run(problem, team)
+        solutions = run.solve(alphas, inits)
     warn_if_short(problem, alphas, solutions.records, depth=depth)
-    return solutions.absolute(problem)
+    return solutions.absolute(run.problem)
 
 
 def solve_problem(problem: Problem, alpha: float, init: Any = None) -> Fit:
@@ -60,7 +61,7 @@ def solve_in_ball(problem: Problem, radius: float, init: Any = None) -> Fit:
         warn_unconverged(f"{what} did not converge: {reason}", depth=3)
     else:
         warn_if_short(problem, np.array(alpha), solutions.records, what)
-    return as_fit(problem, solutions.absolute(problem), alpha, radius=radius, norm=point.norm)
+    return as_fit(problem, solutions.absolute(ball.problem), alpha, radius=radius, norm=point.norm)
 
 
 def _solve_within_size(problem: Problem, ridge: float, radius: float, init: Any) -> Fit:
@@ -117,10 +118,8 @@ class Grid:
     """The alphas that a path asks for."""
 
     def __init__(self, problem: Problem, alphas: Any, eps: Any, max_features: Any) -> None:
-        if eps is None:
-            eps = 1e-2 if problem.n_counted_rows < problem.n_features else 1e-4
-        self._eps = check.check_number("eps", eps, most=1)
-        if not self._eps:
+        self._eps = None if eps is None else check.check_number("eps", eps, most=1)
+        if self._eps == 0:
             raise ValueError("eps must be positive, not 0")
         self.most_features = None
         if max_features is not None:
@@ -133,8 +132,9 @@ class Grid:
     def alphas(self, run: Run) -> Floats:
         if self._given is not None:
             return self._given
+        eps = self._eps or (1e-2 if run.problem.n_counted_rows < run.problem.n_features else 1e-4)
         # If no feature can help at all, any alpha gives the null model.
-        return (run.alpha_max() or 1.0) * self._eps ** np.linspace(0, 1, self.size)
+        return (run.alpha_max() or 1.0) * eps ** np.linspace(0, 1, self.size)
 
     def follow(
         self, run: Run, alphas: Floats, run_of: slice, inits: Any = None
@@ -178,7 +178,8 @@ class EarlyStop:
                 break
             parts.append(part)
             own = alphas[len(scores) :][: len(part.records)]
-            scores = np.append(scores, self.judge.score(self.held_out, own, transform(part)))
+            scored = run.problem.restore(transform(part))
+            scores = np.append(scores, self.judge.score(self.held_out, own, scored))
             if len(scores) < min(stop, len(alphas)):
                 break
             # The path cannot be said to have stopped improving before it has started to move.

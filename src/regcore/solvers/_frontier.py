@@ -71,7 +71,7 @@ class Frontier(ABC):
         self.run, self.problem, self.limit, self.gauge = run, run.problem, limit, Gauge(run)
         problem = self.problem
         self.scale, self.degree = problem.penalty._ball() or (1.0, 1.0)
-        self.is_small = problem._matrix.size * problem.y.shape[1] <= _SMALL
+        self.is_small = problem.n_entries * problem.y.shape[1] <= _SMALL
         self.bound, self.n_trials = 0.0, 0
         # The gap that rounding forces on the bound, if the last solve has met with it.
         self.floor = 0.0

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,16 +11,17 @@ from regcore import _validation as check
 from regcore._columns import Columns, columns_of
 from regcore._dense import DenseDesign
 from regcore._design import Design, size_limits
+from regcore._elsewhere import is_elsewhere
 from regcore._layout import Groups, Layout
 from regcore._local import LocalDesign
-from regcore._matrix import (
-    compressed_parts,
-    for_kernels,
-)
+from regcore._matrix import Matrix, compressed_parts, for_kernels
 from regcore._sparse import SparseDesign
 from regcore._team import Team
 from regcore._validation import Floats, Indices, Mask
 from regcore.solvers._arguments import Arguments
+
+if TYPE_CHECKING:
+    from regcore.solvers._solutions import Solutions
 
 _SMALLEST, _LARGEST = size_limits
 
@@ -80,12 +81,28 @@ class Problem(Arguments):
         factors[factors < np.inf] *= np.maximum(self.matrix.diagonal(), 0)[factors < np.inf]
         return self.replace(matrix=None, factors=factors)
 
-    def reweighted(self, factors: Floats) -> Problem:
-        """With each row's weight in the fit, but not in scores, times a positive factor."""
+    @property
+    def has_offset(self) -> bool:
+        return self.offset is not None
+
+    def has_zero_target(self) -> bool:
+        """Whether y is zero on every row that counts."""
+        return not self.y[self.shares() > 0].any()
+
+    def class_totals(self, weighted: bool = True) -> Floats:
+        return np.bincount(self.codes, self.given_weights if weighted else None).astype(float)
+
+    def reweighted(self, by_class: Floats) -> Problem:
+        """With each row's weight in the fit, but not in scores, times its class's factor."""
+        factors = by_class[self.codes]
         scored = np.ones(self.n_rows) if self.given_weights is None else self.given_weights
         other = self.replace(scoring_weights=scored, given_weights=scored * factors)
         other._take_weights(scored * factors)
         return other
+
+    def restore(self, solutions: Solutions) -> Solutions:
+        """As solutions for the user's rows, if this problem's only stand for those."""
+        return solutions
 
     def with_counts(self, counts: Floats) -> Problem:
         """With each row repeated so many times. X must have been checked by a design."""
@@ -130,14 +147,8 @@ class Problem(Arguments):
         `moments` and `whole` are as in `DenseDesign`.
         """
         X = self.X
-        design: LocalDesign
-        shared = self.targets[0], self.weights, team
         flags = self.fit_intercept, self.standardize
-        if isinstance(X, np.ndarray):
-            design = DenseDesign(X, *shared, *flags, moments, whole)
-        else:
-            values, rows, starts = compressed_parts(X)
-            design = SparseDesign(self.n_rows, values, rows, starts, *shared, *flags)
+        design = design_of(X, self.targets[0], self.weights, team, *flags, moments, whole)
         wild = design.wild_feature
         if wild < 0 and not self._is_checked:
             wild = self._hidden_wild_feature()
@@ -209,3 +220,29 @@ class Problem(Arguments):
     def _layout(self, bounds: tuple[Floats, Floats] | None = None) -> Layout:
         count = self._n_copies
         return Layout(self.n_features // count, count, self.groups, self.factors, bounds)
+
+
+def design_of(
+    X: Matrix,
+    y: Floats,
+    weights: Floats | None,
+    team: Team,
+    fit_intercept: bool,
+    standardize: bool,
+    moments: tuple[Floats, Floats] | None = None,
+    whole: LocalDesign | None = None,
+) -> LocalDesign:
+    shared = y, weights, team, fit_intercept, standardize
+    if isinstance(X, np.ndarray):
+        return DenseDesign(X, *shared, moments, whole)
+    values, rows, starts = compressed_parts(X)
+    return SparseDesign(X.shape[0], values, rows, starts, *shared)
+
+
+def read_problem(X: Any, y: Any, **options: Any) -> Problem:
+    """For a method that takes Dask collections and accumulators too."""
+    if not is_elsewhere(X):
+        return Problem(X, y, **options)
+    from regcore._remote._problem import RemoteProblem
+
+    return RemoteProblem(X, y, **options)

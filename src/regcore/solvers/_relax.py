@@ -19,6 +19,14 @@ def check_relax(share: Any, problem: Problem) -> float:
     return float(share)
 
 
+def check_refits(problem: Problem) -> None:
+    if problem.is_remote:
+        raise TypeError(
+            "relax needs the data in memory, unless the loss is squared and X and y have at most "
+            "2,048 columns"
+        )
+
+
 def refit(run: Run, solutions: Solutions) -> Solutions:
     """Minimise the loss alone, within any bounds, over the features that each solution chooses.
 

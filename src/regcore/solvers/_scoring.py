@@ -57,6 +57,8 @@ class HeldOut:
 
     def mean_losses(self, solutions: Solutions) -> Floats:
         """By (alpha, target): the weighted mean of the loss, on the scale that users quote it."""
+        if self.problem.is_remote:
+            return self.remote_scores(None, solutions)
         y = self.pick(self.problem.y)
         weights = np.ones(len(y)) if self.weights is None else self.weights / self.weights.max()
         total = np.zeros(solutions.records.shape)
@@ -69,12 +71,20 @@ class HeldOut:
         total /= weights.sum()
         return total
 
+    def remote_scores(self, scoring: Any, solutions: Solutions) -> Floats:
+        from regcore._remote._scoring import score
+
+        (terms,) = score(self.problem, scoring, [(None, solutions.absolute(self.problem))])
+        if terms is None:
+            raise ValueError("sample_weight is zero for every row")
+        return np.asarray(terms)
+
 
 class Judge:
     """Scores solutions by their loss or by a scikit-learn scorer. Lower is better."""
 
     def __init__(self, scoring: Any) -> None:
-        self.scorer, self._lock = scoring, threading.Lock()
+        self.scoring, self.scorer, self._lock = scoring, scoring, threading.Lock()
         if scoring is not None and not callable(scoring):
             if not isinstance(scoring, str):
                 raise TypeError(f"scoring must be a scorer or the name of one, not {scoring!r}")
@@ -94,6 +104,8 @@ class Judge:
         """A score for each alpha. A scorer uses these linear `predictions`, if they are known."""
         if self.scorer is None:
             return np.asarray(held_out.mean_losses(solutions).sum(axis=1))
+        if held_out.problem.is_remote:
+            return np.asarray(held_out.remote_scores(self.scoring, solutions).sum(axis=1))
         from regcore.solvers._scored import apply_scorer
 
         predictions = held_out.predict(solutions) if predictions is None else predictions

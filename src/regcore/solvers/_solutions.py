@@ -87,7 +87,8 @@ class Solutions(NamedTuple):
         return np.diff(self.supports().indptr)
 
     def absolute(self, problem: Problem) -> Solutions:
-        """With the coefficients measured from zero."""
+        """For the user's rows, with the coefficients measured from zero."""
+        self = problem.restore(self)
         if problem.center is None:
             return self
         coefs = self.dense().reshape(*self.records.shape, -1) + problem.center

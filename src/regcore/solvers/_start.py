@@ -19,6 +19,10 @@ from regcore.solvers._tied import TiedRun
 def start_run(
     problem: Problem, team: Team, make_design: Callable[[], LocalDesign] | None = None
 ) -> Run:
+    if problem.is_remote:
+        from regcore._remote._start import start_remote_run
+
+        return start_remote_run(problem, team)
     if isinstance(problem.penalty, L0):
         return SubsetRun(problem, team, make_design, start_run)
     if problem.is_squared:

@@ -1,0 +1,144 @@
+"""From `cv` to folds of rows that are elsewhere. The client sees only their cells."""
+
+import copy
+from functools import partial
+from numbers import Integral
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regcore import _labels
+from regcore._remote._accumulator import Accumulated
+from regcore._remote._problem import RemoteProblem
+from regcore.selection._folds import Fold, as_random_state, count_folds, make_folds
+from regcore.selection._moments import refine
+from regcore.solvers._problem import Problem
+
+# Up to this many rows, one worker can hold a few numbers for each, and split them as in memory.
+_MOST_ROWS_AT_ONCE = 2**23
+_MOST_CELLS = 4096
+
+
+class CellFolds(list[Fold]):
+    """Each fold's `train` and `test` say how often it takes each cell.
+
+    `cells` is a Dask array that numbers each row's, or None for a list of accumulators.
+    """
+
+    def __init__(self, cells: Any, train: NDArray[Any], test: NDArray[Any]) -> None:
+        super().__init__(map(Fold, train, test, strict=True))
+        self.cells, self.train, self.test = cells, train, test
+
+
+def _partition(cells: Any, count: int) -> CellFolds:
+    test = np.eye(count, dtype=np.intc)
+    return CellFolds(cells, 1 - test, test)
+
+
+def make_remote_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
+    assert isinstance(problem, RemoteProblem)
+    if isinstance(problem.X, Accumulated):
+        if len(problem.X.cells) < 2 or groups is not None:
+            raise ValueError(
+                "to cross-validate, pass a list with an Accumulator for each fold, and no groups"
+            )
+        return _partition(None, len(problem.X.cells))
+    import dask.array as da
+    from dask.delayed import delayed
+
+    source, sizes = problem.source, problem.source.count_rows()
+    cv, random_state = _repeatable(cv, random_state)
+    kind, n_rows = "dealt" if isinstance(cv, Integral) else _plain_kind(cv), sum(sizes)
+    if groups is None and (kind == "runs" or (kind and n_rows > _MOST_ROWS_AT_ONCE)):
+        count = count_folds(getattr(cv, "n_splits", cv), n_rows)
+        rows = da.arange(n_rows, chunks=(sizes,))
+        if kind == "runs":
+            return _partition(rows.map_blocks(_in_runs, n_rows, count, dtype=np.uint16), count)
+        seed = as_random_state(getattr(cv, "random_state", random_state) or 0).randint(2**31)
+        labels = source.columns["y"] if problem.classes is not None else None
+        cells = source.map(
+            partial(_dealt, seed, count),
+            np.empty(0, np.uint16),
+            X=rows,
+            y=labels,
+            sample_weight=None,
+            offset=None,
+        )
+        return _partition(cells, count)
+    needs_y = problem.classes is not None or not isinstance(cv, Integral)
+    split = partial(_split, cv, random_state, n_rows, problem.classes is not None)
+    columns = source.columns["y"] if needs_y else None, source.align("groups", groups)
+    found = delayed(split, pure=False)(*columns).persist()
+    cells = da.from_delayed(found[0], (n_rows,), np.uint16).rechunk((sizes,))
+    return CellFolds(cells.persist(), *found[1].compute())
+
+
+def _repeatable(cv: Any, random_state: Any) -> tuple[Any, Any]:
+    """A worker that is lost must be replaced by one that makes the same folds."""
+    if not isinstance(random_state, Integral):
+        random_state = as_random_state(random_state).randint(2**31)
+    if getattr(cv, "shuffle", True) and getattr(cv, "random_state", 0) is None:
+        cv = copy.copy(cv)
+        cv.random_state = as_random_state(None).randint(2**31)
+    return list(cv) if hasattr(cv, "__next__") else cv, random_state
+
+
+def _plain_kind(cv: Any) -> str | None:
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    if type(cv) is KFold and not cv.shuffle:
+        return "runs"
+    return "dealt" if type(cv) in (KFold, StratifiedKFold) else None
+
+
+def _in_runs(rows: NDArray[Any], n_rows: int, count: int) -> NDArray[Any]:
+    ends = np.cumsum(n_rows // count + (np.arange(count) < n_rows % count))
+    return np.searchsorted(ends, rows, side="right").astype(np.uint16)
+
+
+def _dealt(seed: int, count: int, X: NDArray[Any], y: Any, **_: Any) -> NDArray[Any]:
+    """The rows numbered X, shuffled and dealt out in turn; a class at a time, if y has labels."""
+    order, cells = (
+        np.random.default_rng([seed, X[0]]).permutation(len(X)),
+        np.empty(len(X), np.uint16),
+    )
+    if y is not None:
+        codes = _labels.find_classes(_labels.read_labels(y, len(X)))[1]
+        order = order[np.argsort(codes[order], kind="stable")]
+    cells[order] = (X + X[0] // max(len(X), 1)) % count
+    return cells
+
+
+def _split(
+    cv: Any, random_state: Any, n_rows: int, has_labels: bool, y: Any, groups: Any
+) -> tuple[NDArray[Any], tuple[NDArray[Any], NDArray[Any]]]:
+    """On one worker. The splitter sees X without its columns."""
+    classes, codes = (
+        _labels.find_classes(_labels.read_labels(y, n_rows)) if has_labels else (None, None)
+    )
+    y = np.empty((n_rows, 0)) if y is None else np.asarray(y)
+    rows: Any = SimpleNamespace(
+        is_remote=False, n_rows=n_rows, classes=classes, codes=codes, weights=None,
+        y=y, output_shape=y.shape[1:], X_for_users=np.empty((n_rows, 0)),
+    )  # fmt: skip
+    folds, cells = make_folds(rows, cv, groups, random_state), np.zeros(n_rows, np.uint16)
+    is_partition = isinstance(cv, Integral)
+    for index, fold in enumerate(folds):
+        if is_partition:
+            cells[fold.test] = index
+        else:
+            cells = refine(cells, fold, n_rows)
+        if len(folds) > _MOST_CELLS or (not is_partition and cells.max() >= _MOST_CELLS):
+            raise ValueError(
+                f"cv cuts the rows into over {_MOST_CELLS:,} sets, which needs the data in memory: "
+                "use fewer folds, or folds that do not overlap"
+            )
+    if is_partition:
+        test = np.eye(len(folds), dtype=np.intc)
+        return cells, (1 - test, test)
+    members = np.unique(cells, return_index=True)[1]
+    train = np.array([fold.train_counts(n_rows)[members] for fold in folds])
+    test = np.array([np.bincount(fold.test, minlength=n_rows)[members] for fold in folds])
+    return cells.astype(np.uint16), (train, test)
