@@ -167,6 +167,50 @@ def test_show_config_names_the_kernels(capsys):
     )
 
 
+def _ridge_by_lapack(X, y, alpha, weights, factors, fit_intercept):
+    """As least squares, with a row for each coefficient's penalty."""
+    roots = np.sqrt(weights / weights.sum())
+    centre, mean = (np.average(each, 0, weights) * fit_intercept for each in (X, y))
+    is_kept, coef = np.isfinite(factors), np.zeros(X.shape[1])
+    A = np.vstack([(X - centre)[:, is_kept] * roots[:, None], np.diag(factors[is_kept] ** 0.5)])
+    A[len(y) :] *= np.sqrt(alpha)
+    coef[is_kept] = np.linalg.lstsq(A, np.r_[(y - mean) * roots, np.zeros(is_kept.sum())])[0]
+    return coef, mean - centre @ coef
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(811, 101), (101, 403)], ids=["tall", "wide"])
+@pytest.mark.parametrize("kind", ["plain", "no intercept", "uneven", "large means", "huge"])
+def test_ridge_on_a_rounded_copy_is_exact(monkeypatch, layout, shape, kind):
+    monkeypatch.setattr("regcore._ridge._rounded._steps_worth_a_gram", lambda *_: 400)
+    (X, y), rng = regression(*shape), np.random.default_rng(1)
+    weights, factors, alpha = np.ones(shape[0]), np.ones(shape[1]), 0.01
+    if kind == "uneven":
+        weights, factors = rng.uniform(0.1, 9, shape[0]), rng.choice([0.5, 3], shape[1])
+        X[:, 4], factors[7] = 3, np.inf
+    X = LAYOUTS[layout](X + 1e4 * (kind == "large means"))
+    y, has_intercept = y * (1e100 if kind == "huge" else 1), kind != "no intercept"
+    options = {"sample_weight": weights, "penalty_factor": factors, "fit_intercept": has_intercept}
+    fit = rc.solve(X, y, alpha, penalty="l2", n_threads=3, **options)
+    coef, intercept = _ridge_by_lapack(X.astype(float), y, alpha, weights, factors, has_intercept)
+    assert (fit.method, fit.converged) == ("krylov", True)
+    assert np.linalg.norm(fit.coef - coef) < 1e-8 * np.linalg.norm(coef)
+    assert fit.intercept == pytest.approx(intercept, rel=1e-6)
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_an_ill_conditioned_ridge_is_left_to_a_decomposition(monkeypatch, is_hidden):
+    monkeypatch.setattr("regcore._ridge._rounded._steps_worth_a_gram", lambda *_: 90)
+    X, y = regression(900, 200, correlation=0.9999)
+    if is_hidden:
+        # The columns by which the spectrum is judged.
+        X[:, 60:140] = np.random.default_rng(1).standard_normal((900, 80))
+    fit = rc.solve(X, y, 1e-9, penalty="l2")
+    coef, _ = _ridge_by_lapack(X, y, 1e-9, np.ones(900), np.ones(200), True)
+    assert fit.method == "full_gram"
+    assert np.linalg.norm(fit.coef - coef) < 1e-8 * np.linalg.norm(coef)
+
+
 @pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])
 def test_instruction_set(name):
     """The tests above, again on each of the other kernel tables."""

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from regcore import _in_place
 from regcore._local import LocalDesign
 from regcore._matrix import Matrix, compressed_parts
 from regcore._prediction import FEWEST_IN_PANELS, SparseMultiplier
@@ -23,6 +24,8 @@ _Array = NDArray[Any]
 # A tile has about this many entries, to stay in the level 2 cache, unless that would make it
 # thinner than BLAS likes.
 _TILE_ENTRIES, _THINNEST_TILE, _WIDEST_TILE = 2**16, 256, 1024
+# A pass in place looks for Ctrl-C after so many entries. Rounded lines are read in whole runs.
+_BAND_ENTRIES, _LINE_RUN = 2**23, 32
 
 
 class Columns(ABC):
@@ -130,17 +133,18 @@ def columns_of(
 ) -> Columns:
     """`features` must be in increasing order."""
     if isinstance(X, np.ndarray):
-        return _DenseColumns(X, design, weights, features, team)
+        return DenseColumns(X, design, weights, features, team)
     return _SparseColumns(X, design, weights, features, team)
 
 
-class _DenseColumns(Columns):
+class DenseColumns(Columns):
     def __init__(
         self, X: _Array, design: LocalDesign, weights: Floats | None, features: Indices, team: Team
     ) -> None:
         super().__init__(design, weights, features, team)
         self._X = X
         self._is_shifted = bool((np.abs(self.centres) > 2 * self.norms * self.scales).any())
+        self._all_centres = design.centres
         self._lags = np.zeros(self.size) if self._is_shifted else self.centres
 
     def _tile(self, rows: slice, positions: slice, dtype: Any) -> _Array:
@@ -154,6 +158,66 @@ class _DenseColumns(Columns):
         if self._is_shifted:
             return np.subtract(tile, self.centres[positions], dtype=dtype)
         return tile.astype(dtype, copy=False)
+
+    def _by_feature(self, values: Floats) -> Floats:
+        """With zeros for X's other columns."""
+        if self.size == self._X.shape[1]:
+            return values
+        spread = np.zeros(self._X.shape[1])
+        spread[self.features] = values
+        return spread
+
+    def _is_lone(self, vectors: _Array) -> bool:
+        """Whether to multiply in place, which centres and widens X as it is read."""
+        is_most = 2 * self.size > self._X.shape[1]
+        return len(vectors) == 1 and vectors.dtype == np.float64 and is_most
+
+    def _map_bands[Result](self, function: Callable[[slice], Result]) -> list[Result]:
+        bands = cuts(self.n_rows, max(_THINNEST_TILE, _BAND_ENTRIES // self.size), self.team)
+        return self.team.map(function, bands, self._cost(1))
+
+    def times(self, w: _Array) -> _Array:
+        if not self._is_lone(w):
+            return super().times(w)
+        out, factors = np.zeros(self.n_rows), self._by_feature(w[0] * self._gains)
+        self._map_bands(partial(_in_place.add_times, self._X, self._all_centres, factors, out))
+        return out[None]
+
+    def transposed_times(self, r: _Array) -> _Array:
+        if not self._is_lone(r):
+            return super().transposed_times(r)
+        data = self._X, self._all_centres, np.ascontiguousarray(r[0])
+        product: Floats = np.sum(self._map_bands(partial(_in_place.transposed_times, *data)), 0)
+        return product[None, self.features] * self._gains
+
+    def block(self, rows: slice, positions: slice) -> Floats:
+        """Part of Z."""
+        block: Floats = self._X[rows, self.features[positions]] - self.centres[positions]
+        return block * self._gains[positions]
+
+    def rounded(
+        self, row_gains: Floats, gains: Floats, by_rows: bool
+    ) -> tuple[NDArray[np.int16], Floats]:
+        """The rows or columns of Z times both gains, as whole multiples of a step for each.
+
+        They are padded with zeros.
+        """
+        features = None if self.size == self._X.shape[1] else self.features
+        data = (
+            self._X,
+            features,
+            self._all_centres,
+            self._by_feature(gains * self._gains),
+            row_gains,
+        )
+        count, length = (self.n_rows, self.size) if by_rows else (self.size, self.n_rows)
+        lines, steps = np.zeros((count, length + -length % _LINE_RUN), np.int16), np.empty(count)
+        self.team.map(
+            partial(_in_place.round_lines, *data, by_rows, lines, steps),
+            cuts(count, max(_THINNEST_TILE, _BAND_ENTRIES // length), self.team),
+            count * length,
+        )
+        return lines, steps
 
     def counted_rows(self, factors: Floats) -> tuple[Any, Floats]:
         X = self._X if self.weights.all() else self._X[self.weights > 0]

@@ -123,6 +123,9 @@ cdef extern from "_simd/kernels.h" nogil:
         bint (*has_indefinite_pair)(Lines, const double*, double, const double*, int,
                                     double*) noexcept nogil
         const void* layers[2]
+        double (*shorten)(int, const double*, int16_t*) noexcept nogil
+        void (*short_square)(int, int, const int16_t*, const float*, const float*,
+                             float*) noexcept nogil
 
     const Kernels* regcore_kernels(const char* name)
 

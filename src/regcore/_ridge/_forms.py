@@ -18,7 +18,7 @@ from regcore._threads import cuts, shared_product
 from regcore._validation import Floats
 
 # Coefficients are refined against the data if their relative error may be more than this.
-_HARMLESS_ERROR = 1e-9
+HARMLESS_ERROR = 1e-9
 _MOST_REFINEMENTS = 12
 # Least squares is refined in extended precision if X has no more entries than this, or if its
 # Gram would lose more digits than this error stands for.
@@ -43,7 +43,7 @@ class Primal:
     def solve(self, alphas: Floats, targets: Any) -> Answers:
         data, errors = self.data, self.inverse.errors(alphas)
         w = self.inverse.solve(data.pulls, targets, alphas)
-        is_doubtful = (errors > _HARMLESS_ERROR) | (alphas == 0) | self.knows_rank
+        is_doubtful = (errors > HARMLESS_ERROR) | (alphas == 0) | self.knows_rank
         if is_doubtful.all():
             answers = Answers(w, *np.empty((4, len(w))))
         else:
@@ -76,7 +76,7 @@ class Primal:
         """Take Newton steps on residuals found from the data, in the precision of w."""
         data, columns, errors = self.data, self.data.columns, self.inverse.errors(alphas)
         y = np.array([data.targets[k] for k in targets], w.dtype) - data.means[targets, None]
-        enough = np.where(alphas == 0, float(np.finfo(w.dtype).eps), _HARMLESS_ERROR / 100)
+        enough = np.where(alphas == 0, float(np.finfo(w.dtype).eps), HARMLESS_ERROR / 100)
         last_gains = np.full(len(w), np.inf)
         for _ in range(_MOST_REFINEMENTS):
             residuals = y - columns.times(w)
@@ -117,7 +117,7 @@ class Primal:
             # Every row is fitted, so only the spectrum itself can be in doubt.
             penalties = spectrum.penalty[spectrum.penalty > 0]
             spread = np.sqrt(penalties.max(initial=0) / penalties.min(initial=np.inf))
-            error, tolerance = np.inf if error + EPSILON * spread > _HARMLESS_ERROR else 0, np.inf
+            error, tolerance = np.inf if error + EPSILON * spread > HARMLESS_ERROR else 0, np.inf
 
         def visit(rows: slice, modes: Floats) -> Result:
             weights = columns.weights[rows]
@@ -201,7 +201,7 @@ class Dual:
         # Rounding in K has moved the fit by about the inverse's error.
         moves = self._unit / EPSILON * errors
         answers.gaps += moves * (answers.objectives + moves * data.null_losses[targets])
-        is_doubtful = (errors > _HARMLESS_ERROR) | (alphas == 0)
+        is_doubtful = (errors > HARMLESS_ERROR) | (alphas == 0)
         is_doubtful |= answers.gaps > data.goals(answers.objectives, targets)
         if is_doubtful.any():
             cases = np.flatnonzero(is_doubtful)

@@ -1,6 +1,7 @@
 /* The vector kernels. Compiled once per instruction set, with KERNEL_TABLE naming the result. */
 #include "kernels.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "elementary.h"
@@ -48,5 +49,5 @@ const Kernels KERNEL_TABLE = {
     dots, add_vectors, combine, dots_each, combine_each, rotate, sparse_times_band, sparse_table,
     solve_lower, solve_upper, moments, times, pack, quantise, byte_dots, sift, map_array,
     map_past_cache, rank_one, trade, project_out, square_strip, complement, has_indefinite_pair,
-    {&layers_double, &layers_single},
+    {&layers_double, &layers_single}, shorten, short_square,
 };

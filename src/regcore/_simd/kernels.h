@@ -173,6 +173,11 @@ typedef struct {
                                int start, double *work);
     /* The `LayerKernels` of layers.h, for float64 and for float32. */
     const void *layers[2];
+    /* Round x to step * out, and return step. */
+    double (*shorten)(int n, const double *x, int16_t *out);
+    /* out += sum_k factors[k] (A_k . x) A_k, in float32, where A_k = A + k n */
+    void (*short_square)(int n, int count, const int16_t *A, const float *factors, const float *x,
+                         float *out);
 } Kernels;
 
 /* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */

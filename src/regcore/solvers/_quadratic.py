@@ -8,7 +8,7 @@ from scipy import sparse
 from regcore._ledger import Kernel
 from regcore._local import LocalDesign
 from regcore._matrix import check_memory
-from regcore._ridge import Decomposition, RidgeData, solve_by_krylov
+from regcore._ridge import Decomposition, RidgeData, solve_by_krylov, solve_by_rounded_copy
 from regcore._ridge._data import EPSILON
 from regcore._team import Team
 from regcore._validation import Floats
@@ -62,6 +62,14 @@ def solve_iteratively(problem: Problem, data: RidgeData, alphas: Floats) -> Solu
     alphas, targets = _cases(data, alphas)
     answers = solve_by_krylov(data, alphas)
     records = data.records(answers, targets, Kernel.KRYLOV, np.nan)
+    return _in_users_units(problem, data, records, answers.w)
+
+
+def solve_without_gram(problem: Problem, data: RidgeData, alpha: float) -> Solutions | None:
+    """For one target on dense X. None if a decomposition is the better buy."""
+    if (answers := solve_by_rounded_copy(data, alpha)) is None:
+        return None
+    records = data.records(answers, np.zeros(1, int), Kernel.KRYLOV, np.nan)
     return _in_users_units(problem, data, records, answers.w)
 
 

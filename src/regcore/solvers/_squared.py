@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from regcore._engine import Solver
 from regcore._local import LocalDesign
-from regcore._ridge import LARGEST_CHOSEN, Decomposition, RidgeData, is_direct
+from regcore._ridge import LARGEST_CHOSEN, Decomposition, RidgeData, is_direct, repays_rounding
 from regcore._team import Team
 from regcore._validation import Floats, Indices
 from regcore.solvers._problem import Problem
@@ -15,6 +17,7 @@ from regcore.solvers._quadratic import (
     ridge_data,
     solve_directly,
     solve_iteratively,
+    solve_without_gram,
 )
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions, snap_to_bounds, warn_unconverged
@@ -80,6 +83,10 @@ class SquaredRun(Run):
     ) -> Solutions:
         problem, least = self.problem, float(alphas.min())
         problem.check_faint_features(self.design, least)
+        if least and planned is None and self._suits_rounding(alphas):
+            solutions = solve_without_gram(problem, self._ridge_data(), least)
+            if solutions is not None:
+                return solutions
         if self.decomposition or self._suits_decomposition(alphas if planned is None else planned):
             return self._by_decomposition(alphas, planned)
         if least and inits is None and self._suits_krylov(alphas):
@@ -133,6 +140,14 @@ class SquaredRun(Run):
     def _suits_krylov(self, alphas: Floats) -> bool:
         factors = self.problem.factors
         return self._is_plain_ridge(alphas) and (factors is None or bool(factors.all()))
+
+    def _suits_rounding(self, alphas: Floats) -> bool:
+        problem = self.problem
+        if not (isinstance(problem.X, np.ndarray) and repays_rounding(*sorted(problem.X.shape))):
+            return False
+        is_lone = alphas.size * len(problem.targets) == 1 and not self.is_searched
+        is_diagonal = problem.matrix is None and self.decomposition is None
+        return is_lone and is_diagonal and self._suits_krylov(alphas)
 
     def _by_krylov(
         self, alphas: Floats, most_features: int | None, planned: Floats | None
