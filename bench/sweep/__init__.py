@@ -1,0 +1,1 @@
+"""Every public call beside its peers, in every size and form of data: python -m bench.sweep"""
