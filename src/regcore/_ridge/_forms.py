@@ -51,8 +51,8 @@ class Primal:
             is_doubtful |= answers.gaps > data.goals(answers.objectives, targets)
         is_small = data.columns.n_rows * data.columns.size <= _FEW_ENTRIES
         is_fine = (alphas == 0) & (is_small | self.knows_rank | (errors > _ILL_CONDITIONED))
-        for precision, cases in (np.float64, is_doubtful & ~is_fine), (np.longdouble, is_fine):
-            cases = np.flatnonzero(cases)
+        for precision, marks in (np.float64, is_doubtful & ~is_fine), (np.longdouble, is_fine):
+            cases = np.flatnonzero(marks)
             for run in cuts(len(cases), max(1, _RESIDUAL_ENTRIES // data.columns.n_rows)):
                 if len(some := cases[run]):
                     start: Any = w[some].astype(precision)
@@ -112,7 +112,7 @@ class Primal:
             coordinates = np.sum(columns.map_rows(lambda rows, U: weighted[:, rows] @ U, basis), 0)
         # A rounded centre moves every row of its column.
         shift = EPSILON * weighted_lengths(basis, columns.centres / columns.scales).max(initial=0)
-        error, tolerance = spectrum.loss_error + shift, column_slack * spectrum.loss_error
+        error, tolerance = float(spectrum.loss_error + shift), column_slack * spectrum.loss_error
         if self.knows_rank and len(basis) + data.fit_intercept == np.count_nonzero(columns.weights):
             # Every row is fitted, so only the spectrum itself can be in doubt.
             penalties = spectrum.penalty[spectrum.penalty > 0]
