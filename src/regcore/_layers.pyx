@@ -39,7 +39,8 @@ cdef class Network(Owner):
             self.n_parameters += (sizes[index] + 1) * n_out
         self.arrays, self.parameters, n_terms = [parameters, X], address(parameters), 0
         if self.is_sparse:
-            indices, starts = np.require(X.indices, np.intc, "CA"), X.indptr.astype(np.longlong)
+            indices = np.require(X.indices, np.intc, ["C", "A"])
+            starts = X.indptr.astype(np.longlong)
             self.arrays += indices, starts
             self.indices, self.starts = <int*>address(indices), <long long*>address(starts)
             n_terms = (4 * X.nnz / self.n_rows - sizes[0]) * sizes[1]
