@@ -1,14 +1,15 @@
 """The classifiers and GLM estimators, against scikit-learn's."""
 
 import warnings
+from inspect import signature
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import linear_model, svm
+from sklearn import linear_model, neural_network, svm
 from sklearn.metrics import mean_poisson_deviance
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import regcore as rc
@@ -40,6 +41,20 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in rc.__all__
+        if any(name in module.__all__ for module in (linear_model, neural_network, svm))
+    ],
+)
+def test_a_drop_in_takes_every_parameter_of_scikit_learns(name):
+    theirs = (vars(linear_model) | vars(neural_network) | vars(svm))[name]
+    ours = signature(getattr(rc, name)).parameters
+    assert signature(theirs).parameters.keys() - {"params"} <= ours.keys()
+
+
 def quietly(model, *data):
     with warnings.catch_warnings(action="ignore"):
         return model.fit(*data)
@@ -57,7 +72,8 @@ def labelled(name, n=90, p=5):
         {"solver": "newton-cg"},
         {"solver": "newton-cg", "C": 0.03, "class_weight": "balanced", "fit_intercept": False},
         {"solver": "newton-cg", "C": np.inf, "class_weight": {"bee": 3}},
-        {"solver": "saga", "C": 0.1, "l1_ratio": 0.4},
+        {"solver": "newton-cg", "alpha": 0},
+        {"solver": "saga", "alpha": 10, "l1_ratio": 0.4},
     ],
     ids=str,
 )
@@ -69,6 +85,7 @@ def test_logistic_regression(name, options):
         assert getattr(ours, attribute).shape == getattr(theirs, attribute).shape
     for method in "predict_proba", "predict_log_proba", "decision_function":
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-5)
+    assert ours.solver_ == "newton-cd"
     assert (ours.sparsify().predict(X) == theirs.predict(X)).all()
 
 
@@ -90,26 +107,41 @@ def test_penalty_by_name(old, new):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
-        {"refit": False, "class_weight": {"ant": 2}},
-        {"scoring": "accuracy", "use_legacy_attributes": True},
-        {"l1_ratios": (0.2, 0.8), "solver": "saga", "Cs": [0.3, 0.03]},
+        {"alphas": 3},
+        {"alphas": [5, 0.2, 100], "refit": False},
+        {"Cs": [0.01, 0.2, 5], "refit": False},
+        {"Cs": [0.01, 0.2, 5], "scoring": "accuracy", "use_legacy_attributes": True},
+        {"alphas": [3, 30], "l1_ratios": (0.2, 0.8), "solver": "saga"},
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:Cs?_ was deprecated:FutureWarning")
 def test_logistic_regression_cv(name, options):
     X, y, weights = labelled(name)
-    defaults = {"l1_ratios": (0.0,), "scoring": "neg_log_loss", "use_legacy_attributes": False}
-    options = defaults | {"Cs": [0.01, 0.2, 5], "cv": 3, "solver": "newton-cg"} | options
+    options = {"scoring": "neg_log_loss", "cv": 3, "solver": "newton-cg"} | options
     ours = rc.LogisticRegressionCV(**options).fit(X, y, weights)
     theirs = quietly(linear_model.LogisticRegressionCV(**options, **TIGHT), X, y, weights)
-    for attribute in "scores_", "C_", "l1_ratio_", "Cs_", "coefs_paths_", "coef_", "intercept_":
+    grid = "alpha_", "alphas_", "C_", "Cs_", "l1_ratio_"
+    for attribute in *grid, "scores_", "coefs_paths_", "coef_", "intercept_":
         found, expected = getattr(ours, attribute), getattr(theirs, attribute)
         if isinstance(expected, dict):
             found, expected = ([each[label] for label in expected] for each in (found, expected))
         assert_allclose(found, expected, atol=1e-3, err_msg=attribute, strict=True)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-4)
+
+
+@each_kind
+def test_class_weights_count_in_the_fits_and_not_in_the_scores(name):
+    X, y, _ = labelled(name)
+    search, options = {"cv": 3, "scoring": "neg_log_loss"}, {"class_weight": {"ant": 4}}
+    ours = rc.LogisticRegressionCV(alphas=[2], **search, **options).fit(X, y)
+    one = linear_model.LogisticRegression(alpha=2, **options, **TIGHT)
+    assert_allclose(ours.scores_.ravel(), cross_val_score(one, X, y, **search), rtol=1e-4)
+    # scikit-learn's own search counts them in both, as sample weights are counted.
+    ours = rc.LogisticRegressionCV(alphas=[2], **search).fit(X, y, 1 + 3 * (y == "ant"))
+    theirs = linear_model.LogisticRegressionCV(alphas=[2], **search, **options, **TIGHT)
+    assert_allclose(ours.scores_, theirs.fit(X, y).scores_, rtol=1e-4)
 
 
 @each_kind
@@ -134,6 +166,7 @@ def test_linear_svc_does_not_penalise_the_intercept():
     ("kind", "options"),
     [
         ("PoissonRegressor", {}),
+        ("PoissonRegressor", {"alpha": 0.1, "l1_ratio": 0.7}),
         ("GammaRegressor", {"alpha": 0}),
         ("TweedieRegressor", {}),
         ("TweedieRegressor", {"power": 1.7, "alpha": 0.01}),
@@ -185,6 +218,11 @@ def test_the_general_estimators_by_default():
     ("model", "message"),
     [
         (rc.LogisticRegression(C=0), "C must be positive"),
+        (rc.LogisticRegression(alpha=-1), "alpha must be finite and non-negative"),
+        (rc.LogisticRegression(alpha=2, C=2), "not both"),
+        (rc.LogisticRegressionCV(alphas=[1], Cs=3), "not both"),
+        (rc.LogisticRegressionCV(alphas=[1, np.nan]), "alphas must be finite"),
+        (rc.LogisticRegressionCV(Cs=[1, 0]), "C must be positive"),
         (rc.LogisticRegression(penalty="l3"), "penalty must be"),
         (rc.LogisticRegression(class_weight={0: -1}), "class_weight"),
         (rc.LinearSVC(multi_class="crammer_singer"), "use LogisticRegression"),

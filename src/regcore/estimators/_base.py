@@ -190,6 +190,14 @@ def r_squared(y: Any, predicted: Floats, sample_weight: Any) -> float:
     return mean_score(predicted, y, sample_weight)
 
 
+class FittedByNewton:
+    @property
+    def solver_(self) -> str:
+        """scikit-learn's name for the method: Newton steps, with coordinate descent inside."""
+        check_is_fitted(self, "coef_")
+        return "newton-cd"
+
+
 def one_target(problem: Problem) -> Problem:
     if len(problem.targets) > 1:
         raise ValueError(

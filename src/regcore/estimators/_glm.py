@@ -12,21 +12,21 @@ from regcore._validation import (
     Floats,
     check_number,
 )
-from regcore.estimators._base import LinearRegressor, one_target
+from regcore.estimators._base import FittedByNewton, LinearRegressor, one_target
 from regcore.losses import Gamma, Loss, Poisson, Tweedie
 from regcore.penalties import L1L2
 from regcore.solvers._drive import solve_targets
 from regcore.solvers._problem import read_problem
 
 
-class _Deviance(LinearRegressor):
+class _Deviance(FittedByNewton, LinearRegressor):
     def __init__(
         self,
         *,
         alpha: float = 1.0,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 1000,
         tol: float = 1e-6,
         warm_start: bool = False,
@@ -165,7 +165,7 @@ class TweedieRegressor(_Deviance):
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         link: str = "auto",
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 1000,
         tol: float = 1e-6,
         warm_start: bool = False,

@@ -9,14 +9,24 @@ from numpy.typing import ArrayLike
 from regcore._elsewhere import by_rows
 from regcore._labels import probabilities
 from regcore._results import public
-from regcore._validation import Bounds, Floats
-from regcore.estimators._base import LinearClassifier, strength_of
+from regcore._validation import Bounds, Floats, check_number
+from regcore.estimators._base import FittedByNewton, LinearClassifier, strength_of
 from regcore.penalties import L1L2
 from regcore.solvers._drive import solve_targets
 from regcore.solvers._problem import Problem
 
 
-class LogisticModel(LinearClassifier):
+def uses_C(estimator: Any, alpha_name: str, C_name: str, default: float) -> bool:
+    """Whether the strength is given by its inverse. Only one of the two may be set."""
+    alpha, C = getattr(estimator, alpha_name), getattr(estimator, C_name)
+    if isinstance(C, str) and C == "deprecated":
+        return False
+    if not (np.isscalar(alpha) and alpha == default):
+        raise ValueError(f"set {alpha_name} or its inverse {C_name}, but not both")
+    return True
+
+
+class LogisticModel(FittedByNewton, LinearClassifier):
     def _logistic_problem(self, X: Any, y: Any, sample_weight: Any, l1_ratio: Any) -> Problem:
         problem = self._problem(
             X,
@@ -56,13 +66,14 @@ class LogisticRegression(LogisticModel):
 
     Minimises, with s the product of the sample and class weights and r = l1_ratio,
 
-        C * sum_i s_i * log_loss_i  +  r |w|_1 + (1 - r) |w|^2 / 2
+        sum_i s_i * log_loss_i  +  alpha * (r |w|_1 + (1 - r) |w|^2 / 2)
 
     until the duality gap is at most `tol` times that objective. The intercept is never penalised.
 
     Args:
-        penalty: "l1", "l2" and None override `l1_ratio` and `C`; "elasticnet" uses them.
-        C: The inverse of the penalty's strength. Infinity is no penalty.
+        penalty: "l1", "l2" and None override `l1_ratio` and `alpha`; "elasticnet" uses them.
+        alpha: The penalty's strength. The loss is a sum here, and a mean in `regcore.solve`.
+        C: 1 / alpha, to give in its place. Infinity is no penalty.
         class_weight: A dict from label to weight, or "balanced" for equal totals.
         warm_start: Start from the last fit's coefficients, if they have the right shape.
         verbose: Show a progress bar.
@@ -80,7 +91,8 @@ class LogisticRegression(LogisticModel):
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        alpha: float = 1.0,
+        C: float | str = "deprecated",
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-6,
@@ -88,7 +100,7 @@ class LogisticRegression(LogisticModel):
         intercept_scaling: float = 1,
         class_weight: Any = None,
         random_state: Any = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 1000,
         verbose: bool | int = 0,
         warm_start: bool = False,
@@ -98,6 +110,7 @@ class LogisticRegression(LogisticModel):
         standardize: bool = False,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -117,7 +130,7 @@ class LogisticRegression(LogisticModel):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to X and the labels y."""
-        strength = 0.0 if self.penalty is None else strength_of(self.C)
+        strength = self._strength()
         problem = self._logistic_problem(X, y, sample_weight, self._l1_ratio(self.l1_ratio))
         alphas = np.array([[strength / problem.total_weight]])
         solutions = solve_targets(problem, alphas, self._warm_start(problem))
@@ -125,3 +138,15 @@ class LogisticRegression(LogisticModel):
         self._keep(X, problem, solutions.dense(), records["intercept"])
         self.dual_gap_, self.n_iter_ = float(records["gap"][0]), records["n_iter"][:1].copy()
         return self
+
+    def _strength(self) -> float:
+        if self.penalty is None:
+            return 0.0
+        if uses_C(self, "alpha", "C", 1.0):
+            return strength_of(self.C)
+        return check_number("alpha", self.alpha)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "alpha" not in state:  # before 0.6
+            state = state | {"alpha": 1.0, "C": "deprecated" if state["C"] == 1 else state["C"]}
+        super().__setstate__(state)

@@ -9,9 +9,9 @@ from sklearn.model_selection import check_cv
 from regcore._elsewhere import is_dask, refuse_if_elsewhere
 from regcore._progress import Progress
 from regcore._results import lowest, public
-from regcore._validation import Bounds, Floats, as_floats, check_count, check_flag
+from regcore._validation import Bounds, Floats, as_floats, check_count, check_flag, check_number
 from regcore.estimators._base import folds_for, strength_of
-from regcore.estimators._logistic import LogisticModel
+from regcore.estimators._logistic import LogisticModel, uses_C
 from regcore.penalties import L1L2
 from regcore.selection._folds import make_folds
 from regcore.selection._search import Track, search_for, warn_of_short_fits
@@ -23,21 +23,23 @@ from regcore.solvers._solutions import Solutions
 
 @public
 class LogisticRegressionCV(LogisticModel):
-    """`LogisticRegression` with C chosen by cross-validation: a drop-in for scikit-learn's.
+    """`LogisticRegression` with alpha chosen by cross-validation: a drop-in for scikit-learn's.
 
     Args:
-        Cs: The values, or how many to space evenly on a log scale from 1e-4 to 1e4.
+        alphas: The values, or how many to space evenly on a log scale from 1e4 to 1e-4.
+        Cs: Their inverses, or their number, to give in their place.
         l1_ratios: Those to search.
         cv: As in scikit-learn: by default five stratified folds, not shuffled.
         scoring: A scorer or its name, which `score` uses too. None is accuracy.
-        refit: If False, average the folds' own best coefficients, C and l1_ratio.
+        refit: If False, average the folds' own best coefficients, l1_ratio, and alpha or C.
         use_legacy_attributes: Shape the attributes as scikit-learn did before 1.10.
 
     The other arguments and attributes are those of `LogisticRegression`.
 
     Attributes:
-        C_, l1_ratio_: Those chosen, from `Cs_` and `l1_ratios_`.
-        scores_, n_iter_: (n_folds, n_l1_ratios, n_Cs).
+        alpha_, l1_ratio_: Those chosen, from `alphas_` and `l1_ratios_`.
+        C_, Cs_: The inverses of `alpha_` and `alphas_`.
+        scores_, n_iter_: (n_folds, n_l1_ratios, n_alphas).
         coefs_paths_: The same, by each row of `coef_` with its intercept, if any, at the end.
     """
 
@@ -46,14 +48,15 @@ class LogisticRegressionCV(LogisticModel):
     def __init__(
         self,
         *,
-        Cs: int | ArrayLike = 10,
+        alphas: int | ArrayLike = 10,
+        Cs: int | ArrayLike = "deprecated",
         l1_ratios: ArrayLike | None = (0.0,),
         fit_intercept: bool = True,
         cv: Any = None,
         dual: bool = False,
         penalty: str = "deprecated",
         scoring: Any = "neg_log_loss",
-        solver: str = "lbfgs",
+        solver: str = "auto",
         tol: float = 1e-6,
         max_iter: int = 1000,
         class_weight: Any = None,
@@ -67,6 +70,7 @@ class LogisticRegressionCV(LogisticModel):
         bounds: Bounds | None = None,
         standardize: bool = False,
     ) -> None:
+        self.alphas = alphas
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
@@ -96,10 +100,12 @@ class LogisticRegressionCV(LogisticModel):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to X and the labels y. `groups` goes to the splitter."""
-        ratios, Cs = self._grid()
+        by_C = uses_C(self, "alphas", "Cs", 10)
+        ratios, given = self._ratios(), self._values(by_C)
+        strengths = _inverse(given) if by_C else given
         problem = self._logistic_problem(X, y, sample_weight, ratios[0])
-        order = np.argsort(Cs, kind="stable")
-        alphas = np.array([strength_of(C) for C in Cs[order]]) / problem.total_weight
+        order = np.argsort(-strengths, kind="stable")
+        alphas = strengths[order] / problem.total_weight
         tracks, indices = self._search(problem, ratios, alphas, groups)
         places = np.argsort(order)
         scores = -np.array([track.scores[0].T for track in tracks]).swapaxes(0, 1)[indices]
@@ -107,18 +113,20 @@ class LogisticRegressionCV(LogisticModel):
         paths = np.array([[_with_intercepts(each) for each in fold] for fold in by_fold])
         n_iters = np.array([[each.records["n_iter"][:, 0] for each in fold] for fold in by_fold])
         if check_flag("refit", self.refit):
-            r, c = np.divmod([lowest(-scores.mean(axis=0).ravel())], len(Cs))
+            r, c = np.divmod([lowest(-scores.mean(axis=0).ravel())], len(alphas))
             solutions = tracks[r[0]].solutions
             best, self.dual_gap_ = (
                 _with_intercepts(solutions)[c[0]],
                 solutions.records["gap"][c[0], 0],
             )
         else:
-            r, c = np.divmod([lowest(-fold.ravel()) for fold in scores], len(Cs))
+            r, c = np.divmod([lowest(-fold.ravel()) for fold in scores], len(alphas))
             best, self.dual_gap_ = paths[np.arange(len(paths)), r, c].mean(axis=0), np.nan
         self._keep(X, problem, best[:, :-1].copy(), best[:, -1])
-        self.Cs_, self.l1_ratios_ = Cs, ratios
-        self.C_: Any = float(Cs[order][c].mean())
+        self.alphas_, self.Cs_ = strengths, given if by_C else _inverse(given)
+        self.l1_ratios_, chosen = ratios, float(given[order][c].mean())
+        self.alpha_: Any = float(_inverse(chosen)) if by_C else chosen
+        self.C_: Any = chosen if by_C else float(_inverse(chosen))
         self.l1_ratio_: Any = float(ratios[r].mean())
         self.scores_: Any = scores[:, :, places]
         self.coefs_paths_: Any = paths[
@@ -129,19 +137,26 @@ class LogisticRegressionCV(LogisticModel):
             self._take_legacy_shapes()
         return self
 
-    def _grid(self) -> tuple[Floats, Floats]:
+    def _ratios(self) -> Floats:
         if self.penalty is None:
-            raise ValueError("with penalty=None there is no C to choose: use LogisticRegression")
+            raise ValueError("penalty=None leaves no alpha to choose: use LogisticRegression")
         if self.penalty == "elasticnet" and np.array_equal(np.array(self.l1_ratios), [0]):
             raise ValueError("penalty='elasticnet' needs l1_ratios")
         ratios = as_floats("l1_ratios", self._l1_ratio(self.l1_ratios)).flatten()
-        if np.isscalar(self.Cs):
-            Cs = np.logspace(-4, 4, check_count("Cs", self.Cs))
-        else:
-            Cs = as_floats("Cs", self.Cs).flatten()
-        if not (len(ratios) and len(Cs)):
-            raise ValueError("l1_ratios and Cs must not be empty")
-        return ratios, Cs
+        if not len(ratios):
+            raise ValueError("l1_ratios must not be empty")
+        return ratios
+
+    def _values(self, by_C: bool) -> Floats:
+        """The alphas, or the Cs."""
+        name, given, first = ("Cs", self.Cs, -4) if by_C else ("alphas", self.alphas, 4)
+        if np.isscalar(given):
+            return np.logspace(first, -first, check_count(name, given))
+        if not len(values := as_floats(name, given).flatten()):
+            raise ValueError(f"{name} must not be empty")
+        for value in values:
+            strength_of(value) if by_C else check_number(name, value)
+        return values
 
     def _search(
         self, problem: Problem, ratios: Floats, alphas: Floats, groups: Any
@@ -159,7 +174,7 @@ class LogisticRegressionCV(LogisticModel):
             tracks = search(problems, grid)
         warn_of_short_fits(tracks)
         if not any(np.isfinite(track.scores).any() for track in tracks):
-            raise ValueError("no C has a finite score: check that the scorer suits every test set")
+            raise ValueError("no alpha has a finite score: check that the scorer suits each fold")
         return tracks, np.flatnonzero(tracks[0].is_scored).tolist()
 
     def _take_legacy_shapes(self) -> None:
@@ -167,7 +182,8 @@ class LogisticRegressionCV(LogisticModel):
             return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
 
         labels = self.classes_[-len(self.coef_) :]
-        self.C_, self.l1_ratio_ = (np.full(len(labels), x) for x in (self.C_, self.l1_ratio_))
+        for name in "alpha_", "C_", "l1_ratio_":
+            setattr(self, name, np.full(len(labels), getattr(self, name)))
         self.scores_, self.n_iter_ = (
             dict.fromkeys(labels, by_C(self.scores_)),
             by_C(self.n_iter_)[None],
@@ -183,6 +199,19 @@ class LogisticRegressionCV(LogisticModel):
         refuse_if_elsewhere(X)
         keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(Judge(self.scoring or "accuracy").scorer(self, X, y, **keywords))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "alphas" not in state:  # before 0.6
+            is_default = np.isscalar(state["Cs"]) and state["Cs"] == 10
+            state = state | {"alphas": 10, "Cs": "deprecated" if is_default else state["Cs"]}
+            if "C_" in state:
+                state |= {"alpha_": _inverse(state["C_"]), "alphas_": _inverse(state["Cs_"])}
+        super().__setstate__(state)
+
+
+def _inverse(values: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return np.divide(1, values)
 
 
 def _with_intercepts(solutions: Solutions) -> Floats:
