@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import linear_model, neural_network, svm
+from sklearn import config_context, linear_model, neural_network, svm
 from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -154,6 +154,16 @@ def test_linear_svc_is_liblinears_without_an_intercept(name, options):
     ours = rc.LinearSVC(**options).fit(X, y, weights)
     theirs = quietly(svm.LinearSVC(**options, tol=1e-8, max_iter=10**7), X, y, weights)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+def test_sparse_coefficients_follow_scikit_learns_setting(interface):
+    X, y = glms.problem("logistic", 30, 3)
+    with config_context(sparse_interface=interface):
+        ours, theirs = (m.LogisticRegression().fit(X, y).sparsify() for m in (rc, linear_model))
+        assert type(ours.coef_) is type(theirs.coef_)
+        row = rc.Lasso(0.01).fit(X, y).sparse_coef_
+        assert (type(row), row.shape) == (type(theirs.coef_), (1, 3))
 
 
 def test_linear_svc_does_not_penalise_the_intercept():

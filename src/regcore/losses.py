@@ -56,11 +56,11 @@ class Loss(ABC):
 
     @abstractmethod
     def gradient(self, y: Any, eta: Any) -> Floats:
-        """Its derivative in eta."""
+        """The loss's derivative in eta."""
 
     @abstractmethod
     def curvature(self, y: Any, eta: Any) -> Floats:
-        """Its second derivative in eta."""
+        """The loss's second derivative in eta."""
 
     def mean(self, eta: Floats) -> Floats:
         """The response that `predict` gives."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
@@ -172,7 +173,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
         check_is_fitted(self, "coef_")
-        self.coef_ = sparse.csr_matrix(self.coef_)
+        self.coef_ = as_sparse(self.coef_)
         return self
 
     def densify(self) -> Self:
@@ -196,6 +197,12 @@ class FittedByNewton:
         """scikit-learn's name for the method: Newton steps, with coordinate descent inside."""
         check_is_fitted(self, "coef_")
         return "newton-cd"
+
+
+def as_sparse(coef: Any) -> Any:
+    """In the class that scikit-learn's `sparse_interface` asks for."""
+    matrix = sparse.csr_matrix(coef)
+    return sparse.csr_array(matrix) if get_config()["sparse_interface"] == "sparray" else matrix
 
 
 def one_target(problem: Problem) -> Problem:

@@ -4,13 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED
 
 from regcore._results import public
 from regcore._validation import Bounds, check_number
-from regcore.estimators._base import LinearRegressor
+from regcore.estimators._base import LinearRegressor, as_sparse
 from regcore.estimators._paths import enet_path
 from regcore.penalties import L1L2, Penalty
 from regcore.solvers._drive import solve_targets
@@ -50,9 +49,9 @@ class AtOneAlpha(MultiOutputMixin, LeastSquares):  # type: ignore[misc]
         return float(records["objective"].sum())
 
     @property
-    def sparse_coef_(self) -> sparse.csr_matrix:
+    def sparse_coef_(self) -> Any:
         """`coef_` as a sparse matrix, with a row for each target."""
-        return sparse.csr_matrix(self.coef_)
+        return as_sparse(self.coef_)
 
 
 @public

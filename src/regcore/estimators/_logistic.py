@@ -56,7 +56,7 @@ class LogisticModel(FittedByNewton, LinearClassifier):
         return by_rows(probabilities, self._predictor(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """Its logarithm, which does not underflow."""
+        """The logarithm of `predict_proba`, which does not underflow."""
         return by_rows(partial(probabilities, log=True), self._predictor(X))
 
 

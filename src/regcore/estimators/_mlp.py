@@ -152,7 +152,7 @@ class MLPClassifier(ClassifierMixin, NetworkBase):  # type: ignore[misc]
         return self._probabilities(self._predictor(X), special.softmax, special.expit)
 
     def predict_log_proba(self, X: Any) -> Array:
-        """Its logarithm, which does not underflow."""
+        """The logarithm of `predict_proba`, which does not underflow."""
         return self._probabilities(self._predictor(X), special.log_softmax, special.log_expit)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

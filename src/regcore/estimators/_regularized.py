@@ -231,7 +231,7 @@ class RegularizedClassifier(_Regularized, LinearClassifier):
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
-        """Its logarithm, which does not underflow."""
+        """The logarithm of `predict_proba`, which does not underflow."""
         return by_rows(partial(probabilities, log=True), self._predictor(X, offset))
 
     def score(

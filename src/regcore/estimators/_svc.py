@@ -26,6 +26,7 @@ class LinearSVC(LinearClassifier):
     Args:
         penalty: "l2" for |w|^2 / 2, or with the squared hinge "l1".
         loss: "squared_hinge" for k = 2, or "hinge" for k = 1.
+        C: The inverse of the penalty's strength.
         multi_class: Only "ovr".
         dual, intercept_scaling, random_state: Accepted, and change nothing.
 
