@@ -46,6 +46,7 @@ class Plan(NamedTuple):
     energy: float
     step: Point
     gain: float
+    df: float
 
 
 class Descent:
@@ -148,21 +149,25 @@ class Descent:
         if status != Status.UNBOUNDED and gap <= max(tol * objective, floor) and not n_runaways:
             status = Status.CONVERGED
         gap = gap if setting.kernel.has_dual else math.nan
-        return Outcome(self._here, objective, self.loss, gap, math.nan, status, n_iter)
+        return Outcome(self._here, objective, self.loss, gap, plan.df, status, n_iter)
 
-    def degrees_of_freedom(self, alpha: float) -> float:
-        is_whole = not (self._is_wide_ridge and alpha)
-        return self._model.degrees_of_freedom(self._here, alpha) if is_whole else math.nan
+    def degrees_of_freedom(self, outcome: Outcome, alpha: float) -> float:
+        """NaN, but for an elastic net whose free features are all in the model."""
+        if self._takes_secants(alpha) or not self.setting.problem.penalty._is_elastic_net():
+            return math.nan
+        is_known = not math.isnan(outcome.df)
+        return outcome.df if is_known else self._model.degrees_of_freedom(outcome.point, alpha)
 
     def _plan(self, alpha: float, tol: float) -> Plan:
         setting, here = self.setting, self._here
-        step, energy = move, _ = self._model.minimise(here, self.v, self.loss, alpha, tol)
+        move, energy, df = self._model.minimise(here, self.v, self.loss, alpha, tol)
+        step = move
         if self._takes_secants(alpha):
             curvature = self._model.curvature
             step = quasi_newton_step(setting, self._secants, here, self.v, alpha, curvature)
         rise = setting.penalty_at(here.plus(step), alpha) - setting.penalty_at(here, alpha)
         gain = max(self.v.dot(step) - rise, 0.0)
-        return Plan(move, energy if step is move else gain, step, gain)
+        return Plan(move, energy if step is move else gain, step, gain, df)
 
     def _takes_secants(self, alpha: float) -> bool:
         return self._is_wide_ridge and 0 < alpha < math.inf

@@ -1,6 +1,7 @@
 """The estimators' scores of predictions that are a Dask array."""
 
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,15 @@ from regcore.losses import Loss, Squared
 from regcore.solvers._solutions import Solutions
 
 
-def mean_score(predictor: Any, y: Any, sample_weight: Any, loss: Loss | None = None) -> float:
+def mean_score(
+    predictor: Any, y: Any, sample_weight: Any, loss: Loss | None = None, classes: Any = None
+) -> float:
     """The mean of the loss as users quote it; with no loss, R^2."""
     columns = predictor if predictor.ndim == 2 else predictor[:, None]
-    problem = RemoteProblem(columns, y, loss=loss or Squared(), sample_weight=sample_weight)
+    like: Any = SimpleNamespace(levels=None, classes=classes)
+    problem = RemoteProblem(
+        columns, y, loss=loss or Squared(), sample_weight=sample_weight, like=like
+    )
     if (width := len(problem.targets)) != problem.n_features:
         raise ValueError(f"y has {width} columns, but the fit has {problem.n_features}")
     identity = Solutions.of(np.zeros((1, width), record_type), np.eye(width))

@@ -37,7 +37,6 @@ class Model:
         least = _LEAST_CURVATURE * (self.curvature or 1) * setting.norms[self._listed] ** 2
         np.fill_diagonal(self._hessian, np.maximum(self._hessian.diagonal(), least))
         self._design = GramDesign(setting.outline, width, self._listed, self._hessian)
-        self._count = 0.0
 
     def _assemble(self, grams: Floats) -> Floats:
         """By (feature, output) on each side, with the intercept as a last feature."""
@@ -65,29 +64,26 @@ class Model:
 
     def minimise(
         self, point: Point, v: Point, loss: float, alpha: float, tol: float
-    ) -> tuple[Point, float]:
-        """The move d to the model's least point with the penalty, and d'Hd.
+    ) -> tuple[Point, float, float]:
+        """The move d to the model's least point with the penalty; d'Hd; and the engine's df.
 
         Coordinates that are not in the working set stay as they are.
         """
         listed, move, lift = self._listed, np.zeros_like(point.w), self._inverse @ v.levels
+        df = 0.0
         if len(listed):
             self._design.expand(point.w[listed], v.w[listed] - self._cross @ lift, loss)
             self._solver.set_tol(_MODEL_SHARE * tol)
             self._solver.restart(alpha, point.w)
             records, values, places, _ = self._solver.follow(np.array([alpha]), 0, len(move))
             move[listed] = (np.bincount(places, values, len(move)) - point.w)[listed]
-            self._count = float(records["df"][0])
+            df = float(records["df"][0])
         d = move[listed]
         energy = float(d @ self._hessian @ d + lift @ v.levels)
-        return Point(move, lift - self._inverse @ (d @ self._cross)), max(energy, 0.0)
+        return Point(move, lift - self._inverse @ (d @ self._cross)), max(energy, 0.0), df
 
     def degrees_of_freedom(self, point: Point, alpha: float) -> float:
-        """Of the last minimum, for the elastic net; otherwise NaN."""
-        if not self._setting.problem.penalty._is_elastic_net():
-            return np.nan
-        if not np.isnan(self._count):
-            return self._count
+        """The trace of the hat matrix, for an elastic net."""
         listed, penalty = self._listed, self._setting.penalty
         is_free, _, curvatures = penalty.pieces_at(listed, point.w[listed], alpha)
         places = np.flatnonzero(is_free & (self._setting.norms[listed] != 0))

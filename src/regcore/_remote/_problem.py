@@ -77,11 +77,11 @@ class RemoteProblem(Problem):
         self.feature_names = names_of(source.template, self.levels)
         self.n_features = sum(widths(self.levels)) or source.template.shape[1]
         y = source.columns["y"]
-        self.output_shape = (len(y.columns),) if hasattr(y, "columns") else np.shape(y)[1:]
+        self.output_shape = _row_shape(y)
         if not self.loss._is_classifier:
-            check.as_targets(np.empty((0, *self.output_shape)[: np.ndim(y)]), 0)
+            check.as_targets(np.empty((0, *self.output_shape)[: getattr(y, "ndim", 0)]), 0)
         elif like is None:
-            offset_shape = np.shape(source.columns["offset"])[1:]
+            offset_shape = _row_shape(source.columns["offset"])
             self.reading = Reading(self.loss, self.levels, *offset_shape[:1])
             census = self.census()
             assert census.classes is not None
@@ -121,7 +121,7 @@ class RemoteProblem(Problem):
         return self.source.n_rows if self.X.columns["sample_weight"] is None else None
 
     @property
-    def total_weight(self) -> float:
+    def total_weight(self) -> float:  # type: ignore[override]
         return float(self._plain_count() or self._whole().total)
 
     @property
@@ -129,7 +129,7 @@ class RemoteProblem(Problem):
         return self._plain_count() or self._whole().count
 
     @property
-    def n_rows(self) -> int:  # type: ignore[override]
+    def n_rows(self) -> int:
         return self.n_counted_rows
 
     def has_zero_target(self) -> bool:
@@ -191,6 +191,11 @@ class RemoteProblem(Problem):
         codes = _labels.codes_among(self.classes, census.classes[is_counted])
         _labels.check_fold(self.classes, codes, totals := census.by_class[0, is_counted])
         return check.as_shares(np.bincount(codes, totals))
+
+
+def _row_shape(column: Any) -> tuple[int, ...]:
+    """A frame's length is lazy, and `np.shape` would compute it."""
+    return tuple(getattr(column, "shape", ())[1:])
 
 
 def _sum_block(add_up: Callable[..., Any], reading: Reading, some: range, **columns: Any) -> Any:

@@ -53,7 +53,7 @@ class Roster:
         """For the step to `goal`; None if the gradient v calls for no feature that is not held."""
         setting, is_held = self._setting, np.zeros(len(self._codes), bool)
         is_held[held] = True
-        if is_held.all():
+        if is_held.all() or not self.n_movable:
             return None
         # The step is short, so that it only asks which coordinates would leave their rest.
         norms = np.where(self._is_movable, setting.norms, np.inf)

@@ -130,7 +130,10 @@ class RoundsRun(SmoothRun):
         setting, solved = descent.setting, []
         for alpha in alphas.tolist():
             outcome = yield from descent.solve(alpha, self.problem.tol, polish)
-            point, df = outcome.point, descent.degrees_of_freedom(alpha) if needs_df else np.nan
+            point, df = (
+                outcome.point,
+                descent.degrees_of_freedom(outcome, alpha) if needs_df else np.nan,
+            )
             coef = sparse.csr_array(point.w[None] / setting.scales)
             solved.append((outcome._replace(point=None, df=df), coef, setting.intercepts(point)))  # type: ignore[arg-type]
             self.team.n_solved += 1
@@ -181,7 +184,7 @@ class RoundsRun(SmoothRun):
         width: int = probe.outputs.stop - probe.outputs.start
         side = 0 if probe.features is None else len(probe.features) + 1
         n_vectors = len(probe.levels) + 2 * width
-        return (
+        return int(
             n_vectors * self.problem.n_features + len(pairs_of(self.problem.loss, width)) * side**2
         )
 
