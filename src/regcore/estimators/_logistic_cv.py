@@ -12,6 +12,7 @@ from regcore._results import lowest, public
 from regcore._validation import Bounds, Floats, as_floats, check_count, check_flag, check_number
 from regcore.estimators._base import folds_for, strength_of
 from regcore.estimators._logistic import LogisticModel, uses_C
+from regcore.losses import Logistic, Multinomial
 from regcore.penalties import L1L2
 from regcore.selection._folds import make_folds
 from regcore.selection._search import Track, search_for, warn_of_short_fits
@@ -196,6 +197,12 @@ class LogisticRegressionCV(LogisticModel):
         """By `scoring`."""
         if is_dask(X) and self.scoring in (None, "accuracy"):
             return super().score(X, y, sample_weight)
+        if is_dask(X) and self.scoring == "neg_log_loss":
+            from regcore._remote._metrics import mean_score
+
+            predictor = self._predictor(X)
+            loss = Logistic() if predictor.ndim == 1 else Multinomial()
+            return -mean_score(predictor, y, sample_weight, loss, self.classes_)
         refuse_if_elsewhere(X)
         keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(Judge(self.scoring or "accuracy").scorer(self, X, y, **keywords))
