@@ -142,3 +142,12 @@ def test_a_scorer_of_probabilities_on_a_test_fold_that_lacks_a_class():
     options = {"loss": "multinomial", "cv": [(~test, test)]}
     scored = rc.cross_validate(X, y, 3, scoring="neg_log_loss", **options)
     assert_allclose(scored.scores, rc.cross_validate(X, y, 3, **options).scores)
+
+
+def test_degrees_of_freedom_when_every_class_is_nearly_certain():
+    """For the lasso they are the number of nonzeros, less any shift that all classes can share."""
+    y = np.arange(6) % 3
+    X = np.eye(3, 2)[y] + 0.1 * np.random.default_rng(0).standard_normal((6, 2))
+    path = rc.path(X, y, [1e-6, 1e-10, 1e-14], loss="multinomial")
+    expected = np.count_nonzero(path.coefs, axis=1).clip(max=2).sum(axis=1)
+    np.testing.assert_allclose(path.df, expected, atol=1e-3)

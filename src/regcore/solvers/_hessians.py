@@ -53,6 +53,10 @@ class FaceHessian:
         return _side_by_side([Z, Z @ vectors.T, np.ones((Z.shape[0], int(self._fit_intercept)))])
 
     def _entry(self, k: int, other: int) -> Floats:
+        if self._is_coupled and self._frame.turn is None and k == other:
+            # For a nearly certain class p - p^2 cancels, and the Hessian would not be semidefinite.
+            rest: Floats = np.delete(self._curvature, k, axis=0).sum(axis=0)
+            return rest * self._curvature[k] * self._weights
         own, others = self._turn[[k, other]]
         entry: Floats = (own * others) @ self._curvature
         if self._is_coupled:
@@ -61,7 +65,8 @@ class FaceHessian:
 
     def _uncoupled(self) -> Floats:
         """By (output, row): a bound on the diagonal of H."""
-        return self._turn**2 @ self._curvature * self._weights
+        bound: Floats = self._turn**2 @ self._curvature * self._weights
+        return bound
 
     @cached_property
     def _parts(self) -> tuple[list[tuple[Any, NDArray[Any]]], Floats]:
@@ -109,7 +114,7 @@ class FaceHessian:
         root, parts, weights = self._root[0], self._parts[0], self._weights
         count, n = residuals.shape
         roots, pushes = [root[:, places].T for _, places in parts], self._turn @ residuals * weights
-        easing = sum(pushes[k] @ parts[k][0] @ roots[k] for k in range(count))
+        easing = np.sum([pushes[k] @ parts[k][0] @ roots[k] for k in range(count)], axis=0)
         moves, leverages = np.empty((n, count)), np.empty(n)
         for rows in cuts(n, 1 + ENTRIES_AT_ONCE // (count * max(self.size, count))):
             images = np.stack([parts[k][0][rows] @ roots[k] for k in range(count)], axis=1)
