@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 import regcore as rc
 from tests import glms, norms
@@ -97,14 +98,22 @@ def test_large_coefficients_are_not_shrunk():
         np.testing.assert_allclose(fit.coef, np.r_[oracle[:5], np.zeros(395)], atol=1e-9)
 
 
-def test_separable_classes_have_no_minimum_under_a_flat_penalty():
-    from sklearn.exceptions import ConvergenceWarning
+@pytest.mark.parametrize("kind", ["mcp", "scad", "capped"])
+def test_separable_classes_have_no_minimum_under_a_flat_penalty(kind):
+    X, penalty = np.random.default_rng(0).standard_normal((40, 3)), norms.CONCAVE[kind][0]
+    with pytest.warns(ConvergenceWarning, match="separable.*has stopped growing"):
+        fit = rc.solve(X, X[:, 0] > 0, 0.05, loss="logistic", penalty=penalty, max_iter=100)
+    assert not fit.converged
 
-    X = np.random.default_rng(0).standard_normal((40, 3))
-    with pytest.warns(ConvergenceWarning, match="separable"):
-        assert not rc.solve(
-            X, X[:, 0] > 0, 0.05, loss="logistic", penalty=rc.penalties.MCP()
-        ).converged
+
+@each_penalty
+@pytest.mark.parametrize("p", [1, 4])
+def test_no_shift_that_all_classes_share_lowers_the_penalty(kind, p):
+    (X, y), (penalty, height) = glms.problem("multinomial", 48, p), norms.CONCAVE[kind]
+    fit = rc.solve(X, y, 0.03, loss="multinomial", penalty=penalty)
+    value = glms.row_losses("multinomial", y, fit.decision_function(X)).mean()
+    least = height(abs(fit.coef - fit.coef[:, None]), 0.03).sum(axis=1).min(axis=0).sum()
+    assert fit.objective == pytest.approx(value + least, rel=1e-8)
 
 
 @each_penalty
@@ -134,3 +143,11 @@ def test_a_loss_with_flat_slopes_starts_at_the_null_model(kind, seed):
     path = rc.path(X, y, 3, eps=0.5, loss=glms.LOSSES["huber"], penalty=norms.CONCAVE[kind][0])
     assert not path.coefs[0].any()
     assert all(best_gain(kind, "huber", X, y, fit, True) < 1e-8 for fit in path)
+
+
+@pytest.mark.parametrize("kind", ["mcp", "capped"])
+def test_counts_of_zero_that_a_feature_picks_out_have_no_minimum_under_a_flat_penalty(kind):
+    X, y = glms.problem("poisson", 40, 3)
+    X[:, 0], penalty = y == 0, norms.CONCAVE[kind][0]
+    with pytest.warns(ConvergenceWarning, match="zeros of y are separable"):
+        rc.solve(X, y, 0.05, loss="poisson", penalty=penalty, max_iter=100)

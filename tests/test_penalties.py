@@ -124,6 +124,13 @@ def test_nearly_dependent_columns(kind, n_targets):
     check(kind, "squared", X, y, 1e-5)
 
 
+@pytest.mark.parametrize("kind", ["berhu", "own_lasso"])
+@pytest.mark.parametrize("name", ["squared", "poisson"])
+def test_a_penalty_in_python_is_not_slowed_by_the_condition_number(kind, name):
+    X, y = norms.problem(name, 30, 8)
+    check(kind, name, X + 1e4, y, 1e-6, fit_intercept=False, max_iter=12)
+
+
 @pytest.mark.parametrize("kind", ["groups", "l21", "slope"])
 @pytest.mark.parametrize("n_targets", [1, 2])
 def test_large_sparse_data_equals_dense(kind, n_targets):
@@ -263,3 +270,11 @@ def test_a_radius_that_no_alpha_reaches_is_an_error():
     X, y = norms.problem("squared", 50, 6)
     with pytest.raises(ValueError, match="alpha would be beyond"):
         rc.solve(X, y, radius=0.01, penalty=Lq(400))
+
+
+@pytest.mark.parametrize("kind", ["lq", "lq_steep"])
+@pytest.mark.parametrize("name", ["squared", "logistic", "poisson", "gamma"])
+def test_the_grid_of_a_smooth_penalty_starts_at_a_thousandth_of_a_lone_coefficient(kind, name):
+    X, y = glms.problem(name, 200, 1)
+    top = rc.path(X, y, 1, loss=name, penalty=norms.CONVEX[kind](1)[0]).coefs.item()
+    assert top == pytest.approx(1e-3 * rc.solve(X, y, 0, loss=name).coef.item(), rel=0.5)

@@ -1,12 +1,12 @@
 """A separable penalty that is written in Python, and so is called on whole arrays."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, fabs
 
 import numpy as np
 
 from regcore._penalty cimport (
-    Term, factor_of, is_penalised, rate_for, set_rates, strength_of, term_of,
+    Piece, Term, factor_of, is_penalised, rate_for, set_rates, strength_of, term_of, term_piece,
 )
 from regcore._prox cimport clip
 from regcore._whole cimport Whole
@@ -16,12 +16,10 @@ from regcore._whole cimport Whole
 cdef class PythonPenalty(Whole):
     """sum_j factor_j * P(w_j), within bounds. `calls` makes the calls of P's methods."""
 
-    cdef object calls
-    cdef double tuned_alpha, tuned_curvature
-
     def __init__(self, layout, calls):
         Whole.__init__(self, layout)
         self.calls, self.is_convex, self.tuned_alpha = calls, calls.has_conjugate, NAN
+        self.slopes, self.curvatures = self.doubles(self.n_features), self.doubles(self.n_features)
 
     cdef tuple penalised(self, int count, const int* features):
         """The places of the penalised features among these, and their factors."""
@@ -103,6 +101,27 @@ cdef class PythonPenalty(Whole):
             g = term_of(self, features[k])
             z[k] = clip(z[k], g.lower, g.upper)
         return 0
+
+    cdef int find_pieces(self, int count, const int* features, const double* w) except -1:
+        """Estimate the derivatives at w. They may propose a step, but must prove nothing."""
+        places, factors = self.penalised(count, features)
+        if len(places):
+            chosen, at = np.asarray(<int[:count]><int*>features)[places], array_of(count, w)[places]
+            with np.errstate(all="ignore"):
+                array_of(self.n_features, self.slopes)[chosen] = (
+                    factors * self.calls.slopes(at, self.alpha))
+                array_of(self.n_features, self.curvatures)[chosen] = (
+                    factors * self.calls.curvatures(np.where(at, at, 1), self.alpha))
+        self.has_pieces = True
+        return 0
+
+    cdef bint piece(self, int feature, double w, Piece* out) noexcept nogil:
+        if not (self.has_pieces and is_penalised(self, feature)):
+            return Whole.piece(self, feature, w, out)
+        if not term_piece(term_of(self, feature), w, True, out):
+            return False
+        out.slope, out.curvature = self.slopes[feature], self.curvatures[feature]
+        return fabs(out.slope) + fabs(out.curvature) < INFINITY
 
     # ---- The certificate
 

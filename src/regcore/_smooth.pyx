@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from regcore._certificate cimport Certificate
+from regcore._custom cimport PythonPenalty
 from regcore._engine cimport MOST_IDLE_ROUNDS, Solver
 from regcore._fitted cimport Fitted, Trial
 from regcore._headway cimport Headway, note_round
@@ -228,7 +229,7 @@ cdef class SmoothSolver(Solver):
         cdef double stiffening = self.model.curvature.stiffening
         if self.line.length < 0.5:
             self.penalty.step_share = max(self.penalty.step_share / (4 if self.line.length else 16),
-                                          1e-3 if self.penalty.is_whole else 1e-12)
+                                          1e-12)
         self.model.curvature.stiffening = (
             max(stiffening / 2, 1) if self.line.length == 1
             else stiffening if self.line.length else min(8 * stiffening, 1e12))
@@ -299,19 +300,24 @@ cdef class SmoothSolver(Solver):
         state.gap = min(max(state.penalty_gap, 0) + gap, state.objective)
         return 0
 
+    cdef double free_reach(self) except -1 nogil:
+        """That of the last step. A penalty in Python must first be asked where it is flat."""
+        if self.penalty.is_convex or not self.penalty.is_whole:
+            return self.line.free_reach()
+        with gil:
+            penalty = <PythonPenalty?>self.penalty
+            penalty.find_pieces(self.held.size, self.held.features, self.held.w)
+            reach, penalty.has_pieces = self.line.free_reach(), False
+            return reach
+
     cdef int has_no_minimum(self) except -1 nogil:
         cdef double least = VANISHING_SHARE * self.null_loss
         # On the tail of an exponential, every Newton step moves a predictor by about 1.
-        cdef double reach = self.line.free_reach(), last_reach = self.last_reach
+        cdef double reach = self.free_reach(), last_reach = self.last_reach
         self.last_reach = reach
         self.has_run_free |= reach > 0
         if self.fitted.kernel.is_classifier and self.has_run_free and (
             self.fitted.loss < least and not self.line.penalty_value()
-        ):
-            return True
-        # A penalty with no pieces cannot say which coefficients cost nothing more.
-        if self.fitted.kernel.is_classifier and self.fitted.loss < least and (
-            self.penalty.is_whole and not self.penalty.is_convex
         ):
             return True
         if reach < 0.25 or (self.fitted.kernel.has_flat_slopes and not (

@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from regcore._certificate cimport Certificate, Certifier
+from regcore._custom cimport PythonPenalty
 from regcore._headway cimport Headway, note_step
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
@@ -18,6 +19,10 @@ cdef enum:
     BATCH_SHARE = 8
     MOST_ITERATIONS = 20000
     MOST_IDLE_BATCHES = 6
+    # After so many iterations, a penalty in Python is worth asking for its derivatives.
+    SLOW_ITERATIONS = 40
+    # Where Newton steps have not finished by now, the outer loop has better remedies.
+    MOST_WITH_PIECES = 200
 
 # Past the tolerance, a cheap problem is worked on for this many more nanoseconds.
 cdef double POLISH_BUDGET = 100e3
@@ -72,23 +77,24 @@ cdef class WholeSubproblem(Subproblem):
         """Minimise over the held features, until their gap meets the goal or nothing improves.
 
         After each batch of accelerated steps, Newton's method solves for the free features, whose
-        gradient must vanish; and for a sorted norm, for the levels of its clusters.
+        gradient must vanish; and for a sorted norm, for the levels of its clusters. If they are
+        slow under a penalty in Python, it solves for all the nonzeros.
         """
         if not 0 < self.penalty.alpha < INFINITY:
             return Subproblem.minimise(self, quadratic, preconditioner, goal)
         cdef Certificate* state = &self.certificate
-        cdef bint is_new = self.alpha_is_new
+        cdef bint is_new = self.alpha_is_new, is_slow
         if is_new:
             self.extrapolate(quadratic)
         self.certifier.certify(1, state)
         cdef Headway headway = Headway(state.gap, state.objective, 0)
         cdef double enough = goal.reduction * state.gap, unpaid = 0, work
         cdef double spare = POLISH_BUDGET * goal.polish
-        cdef int _, n_iterations = 0, n_products
+        cdef int _, n_iterations = 0, n_products, most = MOST_ITERATIONS
         self.alpha_is_new, self.n_sweeps = False, 0
         self.restart(quadratic)
         while self.accelerator.size and headway.n_idle < MOST_IDLE_BATCHES and n_iterations < (
-            goal.most_sweeps * SHORTEST_BATCH if goal.reduction else MOST_ITERATIONS
+            goal.most_sweeps * SHORTEST_BATCH if goal.reduction else most
         ):
             if state.gap < max(enough, 0.9 * state.target) and not is_new:
                 if spare <= 0 or state.gap <= state.rounding:
@@ -105,6 +111,10 @@ cdef class WholeSubproblem(Subproblem):
                 unpaid = 0
                 if self.clusters.descend(quadratic, n_iterations * quadratic.sweep_cost()):
                     self.restart(quadratic)
+            is_slow = n_iterations > SLOW_ITERATIONS or self.penalty.step_share < 1
+            if is_slow and self.clusters is None:
+                if step_in_pieces(self, quadratic, preconditioner):
+                    most = MOST_WITH_PIECES
             self.newton.find_face()
             if self.newton.n_free:
                 self.newton.descend(quadratic, preconditioner, 0)
@@ -170,3 +180,21 @@ cdef class WholeSubproblem(Subproblem):
             return False
         self.restart(quadratic)
         return True
+
+
+cdef int step_in_pieces(WholeSubproblem self, Quadratic quadratic,
+                        Preconditioner preconditioner) except -1 with gil:
+    """For a penalty in Python, a Newton step on its derivatives. Returns whether it moved."""
+    if not isinstance(self.penalty, PythonPenalty):
+        return False
+    cdef PythonPenalty penalty = self.penalty
+    cdef double loss = quadratic.held.loss
+    penalty.find_pieces(quadratic.held.size, quadratic.held.features, quadratic.held.w)
+    with nogil:
+        self.newton.find_face()
+        penalty.has_pieces = False
+        if self.newton.n_free:
+            self.newton.descend(quadratic, preconditioner, 0)
+        if quadratic.held.loss != loss:
+            self.restart(quadratic)
+    return quadratic.held.loss != loss

@@ -148,6 +148,9 @@ def warn_if_short(
         which, remedy = "features with no penalty", "penalise or bound them"
         if isinstance(problem.penalty, L0) and not problem.penalty.ridge:
             which, remedy = "the chosen features", "give L0 a ridge, or raise alpha"
+        elif alpha and not (problem.penalty._ball() or np.isfinite(record["gap"])):
+            which = "features whose penalty is zero or has stopped growing"
+            remedy = "bound them, raise alpha, or use a penalty that keeps growing"
         reason = (
             f"it has no {kind} optimum, since {cause} {which}. Their "
             f"coefficients are arbitrary: {remedy}"
