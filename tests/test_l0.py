@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import lsq_linear
+from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 
@@ -349,18 +350,24 @@ def test_folds_score_as_paths_on_their_rows(shape, names):
 
 
 def test_a_point_that_a_fold_did_not_reach_is_never_chosen():
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="give L0 a ridge"):
+        result = rc.cross_validate(X, y == 2, [1, 0.1, 1e-4], cv=5, loss="logistic", penalty="l0")
+    assert result.path.converged.all()
+    assert_array_equal(np.isinf(result.mean), [0, 0, 1])
+    assert result.alpha_min == 0.1
+
+
+@pytest.mark.parametrize("alphas", [[2, 0.2], [0.2], 10])
+def test_the_null_model_is_not_chosen_for_want_of_any_other(alphas):
     """One row keeps the classes from separating, so only the fold without it stops short."""
     X = regression(60, 4)[0]
     y = X[:, 0] > np.median(X[:, 0])
     X[0, 0] = X[y != y[0], 0].mean()
-    options = {"cv": KFold(3), "loss": "logistic", "penalty": "l0", "scoring": "accuracy"}
-    with pytest.warns(ConvergenceWarning, match="give L0 a ridge"):
-        result = rc.cross_validate(X, y, [2, 0.2], **options)
-    assert result.path.converged.all()
-    assert_array_equal(np.isinf(result.scores), [[0, 0, 0], [1, 0, 0]])
-    assert result.alpha_min == result.alpha_1se == 2
-    with pytest.warns(ConvergenceWarning), pytest.raises(ValueError, match="at no alpha does"):
-        rc.cross_validate(X, y, [0.2], **options)
+    search = partial(rc.cross_validate, X, y, alphas, cv=KFold(3), loss="logistic")
+    with pytest.raises(ValueError, match=r"no alpha that chooses a feature.*give L0 a ridge"):
+        search(penalty="l0")
+    assert search(penalty=L0(0.01)).best.coef[0] > 0
 
 
 @pytest.mark.parametrize(

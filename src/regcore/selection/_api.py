@@ -165,19 +165,27 @@ def choose(
             for track in tracks
             for index, share in enumerate(shares)
         ]
-    warn_of_short_fits(tracks, depth)
     best = results[lowest(np.array([result.mean[result.index_min] for result in results]))]
+    if isinstance(best.penalty, L0):
+        _check_choice(best)
+    warn_of_short_fits(tracks, depth)
     if not np.isfinite(best.mean[best.index_min]):
-        if isinstance(best.penalty, L0) and any(track.short for track in tracks):
-            raise ValueError(
-                "at no alpha does every fold have a fit that converged: if a few features "
-                "separate the classes, give L0 a ridge"
-            )
         raise ValueError(
             "no alpha has a finite score: check that the scorer is defined on every test set, "
             "and for cv='loo' that the alphas are not so small as to fit every row"
         )
     return dataclasses.replace(best, candidates=tuple(results)) if len(results) > 1 else best
+
+
+def _check_choice(result: CrossValidation) -> None:
+    """If L0 stops short as soon as it has features, the null model wins only by default."""
+    is_lost = np.isposinf(result.mean)
+    if is_lost.any() and not result.path.norms[~is_lost].any():
+        raise ValueError(
+            "no alpha that chooses a feature has a fit that converged in every fold and on all "
+            "rows. If a few features separate the classes there is no optimum: give L0 a ridge, "
+            "as in penalty=regcore.penalties.L0(0.01). Otherwise raise max_iter"
+        )
 
 
 def _summarise(track: Track, index: int, share: float, weights: Floats | None) -> CrossValidation:
