@@ -141,3 +141,26 @@ def test_feature_names_follow_the_last_fit():
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(pd.DataFrame(X, columns=["b", "a"]))
     assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
+def test_a_path_takes_the_switches_of_the_originals_algorithm():
+    X, y = regression(20, 5)
+    found = rc.enet_path(X, y, alphas=[0.1], do_screening=False, early_stopping=False)[1]
+    assert_allclose(found, linear_model.enet_path(X, y, alphas=[0.1], **TIGHT)[1], atol=1e-9)
+
+
+def test_a_warm_start_from_edited_coefficients_names_them():
+    model = rc.Lasso(0.1, warm_start=True).fit(*regression(20, 5))
+    model.coef_[0] = np.nan
+    with pytest.raises(ValueError, match="coef_ that warm_start begins from contains NaN"):
+        model.fit(*regression(20, 5))
+
+
+@pytest.mark.parametrize("kind", [rc.LogisticRegression, rc.LogisticRegressionCV, rc.LinearSVC])
+def test_a_class_weight_of_zero_leaves_the_class_out(kind):
+    X, y = regression(60, 4)
+    y, weights = np.take(list("abc"), y.argsort().argsort() // 20), 1 + np.arange(60) % 3
+    model = kind(class_weight={"a": 2, "c": 0}).fit(X, y, weights)
+    other = kind(class_weight={"a": 2}).fit(X, y, weights * (y != "c"))
+    assert model.classes_.tolist() == ["a", "b"]
+    assert_allclose(model.coef_, other.coef_)

@@ -19,7 +19,7 @@ from regcore._labels import accuracy, decide, one_for_two
 from regcore._matrix import is_sparse, read_matrix
 from regcore._prediction import multiply
 from regcore._results import Fit
-from regcore._validation import Floats, as_floats, as_offset, check_flag, check_number
+from regcore._validation import Floats, as_floats, as_offset, check_finite, check_flag, check_number
 from regcore.selection import CrossValidation
 from regcore.solvers._problem import Problem, read_problem
 
@@ -82,6 +82,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if not (check_flag("warm_start", self.warm_start) and hasattr(self, "coef_")):
             return None
         coef = self.coef_.toarray() if is_sparse(self.coef_) else np.atleast_2d(self.coef_)
+        check_finite("the coef_ that warm_start begins from", coef)
         return coef if coef.shape == (len(problem.targets), problem.n_features) else None
 
     def __sklearn_tags__(self) -> Any:
@@ -115,6 +116,13 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         problem = read_problem(X, y, loss=loss, **options)
         if not problem.loss._is_classifier:
             raise ValueError(f"{problem.loss} is a loss for regression: use RegularizedRegressor")
+        if isinstance(self.class_weight, Mapping) and not is_dask(X):
+            # A class of no weight is left out, as if its rows had none.
+            is_kept = np.array([self.class_weight.get(c) != 0 for c in problem.classes.tolist()])
+            if not is_kept.all():
+                weights = 1 if problem.given_weights is None else problem.given_weights
+                options["sample_weight"] = is_kept[problem.codes] * weights
+                return read_problem(X, y, loss=loss, **options)
         return problem
 
     def _class_weights(self, problem: Problem) -> Floats:
@@ -129,7 +137,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
                 f"class_weight must be a dict or 'balanced', not {self.class_weight!r}"
             )
         labels = problem.classes.tolist()
-        strangers = [label for label in self.class_weight if label not in labels]
+        strangers = [
+            key for key, weight in self.class_weight.items() if weight and key not in labels
+        ]
         # A fold may lack a class, but then the others are all named.
         if strangers and any(label not in self.class_weight for label in labels):
             raise ValueError(f"class_weight names {strangers[0]!r}, which is not a class of y")

@@ -13,7 +13,7 @@ from regcore.solvers._solutions import warn_if_short
 from regcore.solvers._start import start_run
 
 _PASSED_ON = frozenset({"tol", "max_iter", "sample_weight"})
-_IGNORED = frozenset({"random_state", "selection"})
+_IGNORED = frozenset({"random_state", "selection", "do_screening", "early_stopping"})
 
 
 def enet_path(
@@ -52,8 +52,8 @@ def enet_path(
         return_n_iter: Also return the iteration counts.
         positive: Keep the coefficients non-negative. Only for one target.
         precompute, Xy, copy_X, check_input: Accepted, and change nothing.
-        params: `tol`, `max_iter` and `sample_weight`, as in `regcore.solve`. `random_state` and
-            `selection` change nothing.
+        params: `tol`, `max_iter` and `sample_weight`, as in `regcore.solve`. `random_state`,
+            `selection`, `do_screening` and `early_stopping` change nothing.
 
     Returns:
         The alphas, largest first; the coefficients, (n_features, n_alphas), or if y has columns
