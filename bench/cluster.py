@@ -231,11 +231,11 @@ def random_block(shape: tuple[int, int], seed: int, block_id: tuple[int, int]) -
 
 
 def noisy_response(
-    block: np.ndarray, coef: np.ndarray, seed: int, block_id: tuple[int]
+    block: np.ndarray, coef: np.ndarray, seed: int, block_id: tuple[int, int]
 ) -> np.ndarray:
     signal = block @ coef
     noise = np.random.default_rng([seed, block_id[0]]).standard_normal(len(block))
-    return signal + np.sqrt(signal.var() / SIGNAL_TO_NOISE) * noise
+    return (signal + np.sqrt(signal.var() / SIGNAL_TO_NOISE) * noise)[:, None]
 
 
 def generated(
@@ -248,7 +248,8 @@ def generated(
     rng, coef = np.random.default_rng(seed), np.zeros(n_columns)
     coef[rng.choice(n_columns, N_TRUE, replace=False)] = rng.standard_normal(N_TRUE)
     respond = partial(noisy_response, coef=coef, seed=seed)
-    return X, X.map_blocks(respond, drop_axis=1, meta=np.empty(0))
+    # Dropping the axis in map_blocks would copy each block.
+    return X, X.map_blocks(respond, chunks=(chunks[0], (1,)), meta=np.empty((0, 0)))[:, 0]
 
 
 def peak_resident_bytes() -> int:

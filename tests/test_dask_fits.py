@@ -256,7 +256,8 @@ def test_very_many_rows_are_dealt_into_even_stratified_folds(monkeypatch):
     monkeypatch.setattr(_folds, "_MOST_ROWS_AT_ONCE", 100)
     X, y = sample("logistic", 600)
     problem = rc.solvers._problem.read_problem(*cut(X, y, rows=200), loss="logistic")
-    cells = _folds.make_remote_folds(problem, 5, None, 0).cells.compute()
+    folds = _folds.make_remote_folds(problem, 5, None, 0)
+    cells = problem.source.reduce(lambda cells, **_: cells, np.concatenate, cells=folds.cells)
     assert_array_equal(np.bincount(cells), 120)
     assert np.ptp(np.bincount(cells, y)) <= 3
     pairs = [(cells != k, cells == k) for k in range(5)]

@@ -24,7 +24,7 @@ _MOST_CELLS = 4096
 class CellFolds(list[Fold]):
     """Each fold's `train` and `test` say how often it takes each cell.
 
-    `cells` is a Dask array that numbers each row's, or None for a list of accumulators.
+    `cells` is a column that numbers each row's, or None for a list of accumulators.
     """
 
     def __init__(self, cells: Any, train: NDArray[Any], test: NDArray[Any]) -> None:
@@ -45,34 +45,25 @@ def make_remote_folds(problem: Problem, cv: Any, groups: Any, random_state: Any)
                 "to cross-validate, pass a list with an Accumulator for each fold, and no groups"
             )
         return _partition(None, len(problem.X.cells))
-    import dask.array as da
     from dask.delayed import delayed
+
+    from regcore._remote._source import Derived
 
     source, sizes = problem.source, problem.source.count_rows()
     cv, random_state = _repeatable(cv, random_state)
     kind, n_rows = "dealt" if isinstance(cv, Integral) else _plain_kind(cv), sum(sizes)
     if groups is None and (kind == "runs" or (kind and n_rows > _MOST_ROWS_AT_ONCE)):
         count = count_folds(getattr(cv, "n_splits", cv), n_rows)
-        rows = da.arange(n_rows, chunks=(sizes,))
         if kind == "runs":
-            return _partition(rows.map_blocks(_in_runs, n_rows, count, dtype=np.uint16), count)
+            return _partition(Derived(partial(_in_runs, n_rows, count), sizes), count)
         seed = as_random_state(getattr(cv, "random_state", random_state) or 0).randint(2**31)
-        labels = source.columns["y"] if problem.classes is not None else None
-        cells = source.map(
-            partial(_dealt, seed, count),
-            np.empty(0, np.uint16),
-            X=rows,
-            y=labels,
-            sample_weight=None,
-            offset=None,
-        )
-        return _partition(cells, count)
+        basis = None if problem.classes is None else "y"
+        return _partition(Derived(partial(_dealt, seed, count), sizes, basis), count)
     needs_y = problem.classes is not None or not isinstance(cv, Integral)
     split = partial(_split, cv, random_state, n_rows, problem.classes is not None)
     columns = source.columns["y"] if needs_y else None, source.align("groups", groups)
     found = delayed(split, pure=False)(*columns).persist()
-    cells = da.from_delayed(found[0], (n_rows,), np.uint16).rechunk((sizes,))
-    return CellFolds(cells.persist(), *found[1].compute())
+    return CellFolds(Derived(_cells_of, sizes, found), *found[1].compute())
 
 
 def _repeatable(cv: Any, random_state: Any) -> tuple[Any, Any]:
@@ -93,22 +84,24 @@ def _plain_kind(cv: Any) -> str | None:
     return "dealt" if type(cv) in (KFold, StratifiedKFold) else None
 
 
-def _in_runs(rows: NDArray[Any], n_rows: int, count: int) -> NDArray[Any]:
+def _in_runs(n_rows: int, count: int, start: int, stop: int, _: None) -> NDArray[Any]:
     ends = np.cumsum(n_rows // count + (np.arange(count) < n_rows % count))
-    return np.searchsorted(ends, rows, side="right").astype(np.uint16)
+    return np.searchsorted(ends, np.arange(start, stop), side="right")
 
 
-def _dealt(seed: int, count: int, X: NDArray[Any], y: Any, **_: Any) -> NDArray[Any]:
-    """The rows numbered X, shuffled and dealt out in turn; a class at a time, if y has labels."""
-    order, cells = (
-        np.random.default_rng([seed, X[0]]).permutation(len(X)),
-        np.empty(len(X), np.uint16),
-    )
-    if y is not None:
-        codes = _labels.find_classes(_labels.read_labels(y, len(X)))[1]
+def _dealt(seed: int, count: int, start: int, stop: int, y: Any) -> NDArray[Any]:
+    """The rows, shuffled and dealt out in turn; a class at a time, if there are labels."""
+    random, cells = np.random.default_rng([seed, start]), np.empty(stop - start, np.intp)
+    order = random.permutation(len(cells))
+    if y is not None and len(cells):
+        codes = _labels.find_classes(_labels.read_labels(y, len(cells)))[1]
         order = order[np.argsort(codes[order], kind="stable")]
-    cells[order] = (X + X[0] // max(len(X), 1)) % count
+    cells[order] = random.permutation(count)[np.arange(len(cells)) % count]
     return cells
+
+
+def _cells_of(start: int, stop: int, split: tuple[NDArray[Any], Any]) -> NDArray[Any]:
+    return split[0][start:stop]
 
 
 def _split(

@@ -1,9 +1,11 @@
 """A Dask array or frame and the vectors beside it, as row blocks to reduce over."""
 
+import itertools
 import logging
 import math
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -22,6 +24,19 @@ from regcore._matrix import check_shape
 _LOG = logging.getLogger("regcore")
 # A worker holds this many results at once to combine them.
 _FAN_IN = 4
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A column that each block's own task makes, as function(start, stop, basis), by row numbers.
+
+    `basis` is None, another column's name, or a `Delayed` that all the blocks share. Tasks of its
+    own would run on other workers, and blocks of X would pile up while they waited for it.
+    """
+
+    function: Callable[[int, int, Any], Any]
+    sizes: tuple[int, ...]
+    basis: Any = None
 
 
 class Source:
@@ -155,7 +170,8 @@ def _tasks(
     visit: Callable[..., Any], inputs: dict[str, Any], empty: Any = None
 ) -> tuple[list[Any], list[Any]]:
     """A task for each block of rows, and the collections that those depend on."""
-    keys, dependencies = {}, []
+    keys: dict[str, list[list[Any]]] = {}
+    dependencies: list[Any] = []
     for name, value in inputs.items():
         if isinstance(value, da.Array):
             keys[name] = [list(flatten([row])) for row in value.__dask_keys__()]
@@ -164,6 +180,17 @@ def _tasks(
             parts = value.to_delayed(optimize_graph=False)
             keys[name] = [[part.key] for part in parts]
             dependencies.append(parts[0])
+        elif isinstance(value, Derived):
+            basis, count = value.basis, len(value.sizes)
+            if isinstance(basis, Delayed):
+                dependencies.append(basis)
+            bases = (
+                keys[basis] if isinstance(basis, str) else [[getattr(basis, "key", None)]] * count
+            )
+            spans = itertools.pairwise(itertools.accumulate(value.sizes, initial=0))
+            keys[name] = [
+                [(value.function, *span, own[0])] for span, own in zip(spans, bases, strict=True)
+            ]
     constants = {name: value for name, value in inputs.items() if name not in keys}
     task = partial(_visit_block, partial(visit, **constants), tuple(keys), empty)
     return [(task, *row) for row in zip(*keys.values(), strict=True)], dependencies
