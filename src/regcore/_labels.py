@@ -105,8 +105,18 @@ def probabilities(predictor: Floats, log: bool = False) -> Floats:
     from scipy import special
 
     if predictor.ndim == 2:
+        # NumPy is slow along a short axis, unless that is the outer one in memory.
+        is_short = predictor.shape[1] < len(predictor)
+        predictor = np.asarray(predictor, order="F" if is_short else "K")
         return np.asarray((special.log_softmax if log else special.softmax)(predictor, axis=1))
-    return np.asarray((special.log_expit if log else special.expit)(np.outer(predictor, [-1, 1])))
+    if log:
+        return np.column_stack([special.log_expit(-predictor), special.log_expit(predictor)])
+    # One exponential serves both classes. Its overflow and underflow give the right limits.
+    chances = np.empty((2, len(predictor)), np.result_type(predictor, np.float64))
+    with np.errstate(over="ignore", divide="ignore"):
+        np.reciprocal(np.exp(predictor, out=chances[0], dtype=chances.dtype), out=chances[1])
+    chances += 1
+    return np.reciprocal(chances, out=chances).T
 
 
 def accuracy(y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
@@ -118,4 +128,6 @@ def accuracy(y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
     count = len(predicted)
     weights = None if sample_weight is None else as_weights(sample_weight, count)
     labels = read_labels(y, count)
-    return float(np.average(labels.astype(object) == predicted.astype(object), weights=weights))
+    if labels.dtype != predicted.dtype:
+        labels, predicted = labels.astype(object), predicted.astype(object)
+    return float(np.average(labels == predicted, weights=weights))

@@ -1,13 +1,18 @@
 """The linear predictor on new data."""
 
+import math
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from regcore import _in_place
 from regcore._categories import Levels
 from regcore._matrix import (
+    MOST_PER_AXIS,
     Names,
     canonical_columns,
     check_new_rows,
@@ -16,12 +21,18 @@ from regcore._matrix import (
     read_matrix,
 )
 from regcore._products import as_panels, sparse_times_panels
+from regcore._team import Team
+from regcore._threads import blas_thread_count, product_cost
 from regcore._validation import Floats, check_finite
 
 # Other types are widened to float64, and chosen rows are gathered, this many entries at a time.
 _BLOCK_ENTRIES = 2**16
 # With fewer vectors than this, most of a panel would be padding.
 FEWEST_IN_PANELS = 4
+# With more, BLAS repays its repacking.
+_MOST_VECTORS = 15
+# In nanoseconds.
+_WORTH_THREADS = 5e5
 
 
 def read_new_rows(X: Any, n_features: int, fitted_names: Names, levels: Levels) -> Any:
@@ -56,6 +67,9 @@ def for_products(X: Any) -> Any:
 def multiply(X: Any, coef: Any) -> Floats:
     """X @ coef.T in float64, for a matrix from `read_matrix`; `coef` may be sparse."""
     X = for_products(X)
+    if is_sparse(coef) and 4 * coef.nnz > math.prod(coef.shape) and not is_sparse(X):
+        # That is cheaper than gathering columns and then checking all of X.
+        coef = coef.toarray()
     with np.errstate(invalid="ignore"):
         result = multiply_rows(X, None, coef)
     # A NaN or infinity in X reaches the product through any stored coefficient, even a zero.
@@ -75,6 +89,8 @@ def multiply_rows(X: Any, rows: NDArray[Any] | None, coef: Any) -> Floats:
         if coef.ndim == 1 or len(coef) < FEWEST_IN_PANELS:
             return np.asarray(X @ coef.T, np.float64)
         return SparseMultiplier(X.tocsr(), coef)(slice(0, X.shape[0]))
+    if rows is None and used is None and _suits_kernels(X, coef):
+        return _multiply_in_place(X, coef)
     if rows is None and used is None and X.dtype == np.float64:
         return np.asarray(X @ coef.T)
     n_rows, height = len(X if rows is None else rows), max(64, _BLOCK_ENTRIES // X.shape[1])
@@ -87,6 +103,24 @@ def multiply_rows(X: Any, rows: NDArray[Any] | None, coef: Any) -> Floats:
             block = X[rows[run]] if used is None else X[rows[run, None], used]
         np.matmul(block, coef.T, out=product[run])
     return product
+
+
+def _suits_kernels(X: NDArray[Any], coef: Floats) -> bool:
+    """BLAS would need a widened copy of float32, and repacks X for as few as two vectors."""
+    n_vectors = coef.size // X.shape[1]
+    is_faster = X.dtype == np.float32 or (X.dtype == np.float64 and n_vectors > 1)
+    is_readable = X.flags.forc and X.flags.aligned and max(X.shape) <= MOST_PER_AXIS
+    return is_faster and is_readable and 0 < n_vectors <= _MOST_VECTORS and X.size > _BLOCK_ENTRIES
+
+
+def _multiply_in_place(X: NDArray[Any], coef: Floats) -> Floats:
+    vectors = np.require(np.atleast_2d(coef), np.float64, ["C", "A"])
+    out = np.zeros((len(vectors), len(X)))
+    cost = product_cost(*X.shape, len(vectors))
+    with closing(Team(blas_thread_count() if cost > _WORTH_THREADS else 1)) as team:
+        bands = _in_place.bands(*X.shape, team)
+        team.map(partial(_in_place.add_times_each, X, vectors, out), bands, cost)
+    return out.T if coef.ndim == 2 else out[0]
 
 
 def without_empty_columns(coef: sparse.csr_array) -> tuple[NDArray[np.intc] | None, Floats]:

@@ -290,7 +290,8 @@ class Path(Result):
         if is_dask(X):
             return by_blocks(self.decision_function, self.intercepts.shape, X, offset)
         X = read_new_rows(X, self.n_features, self.feature_names, self.levels)
-        predictor = multiply(X, self._rows()).reshape(-1, *self.intercepts.shape) + self.intercepts
+        predictor = multiply(X, self._rows()).reshape(-1, *self.intercepts.shape)
+        predictor += self.intercepts
         if offset is not None:
             predictor += as_offset(offset, predictor[:, 0].shape)[:, None]
         return predictor

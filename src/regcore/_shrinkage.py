@@ -39,26 +39,34 @@ def james_stein(
             f"x has shape {observed.shape}, but shrinking toward {goal} needs at least "
             f"{n_spent + 1} observations along the last axis"
         )
-    variances = _spread("variance", variance, observed.shape)
+    variances = _for_each("variance", variance, observed.shape)
     if (variances <= 0).any():
         raise ValueError(f"variance must be positive, not {variances.min()}")
     if isinstance(toward, str):
         precisions = variances.min(axis=-1, keepdims=True) / variances
-        centre = np.average(observed, axis=-1, weights=precisions, keepdims=True)
+        weights = np.broadcast_to(precisions, observed.shape)
+        centre = np.average(observed, axis=-1, weights=weights, keepdims=True)
     else:
-        centre = _spread("toward", toward, observed.shape)
-    deviations = observed - centre
+        centre = _for_each("toward", toward, observed.shape)
+    estimates: Floats = observed - centre
     # An S of zero or infinity gives the right limit.
     with np.errstate(over="ignore", divide="ignore"):
-        distances = ((deviations / np.sqrt(variances)) ** 2).sum(axis=-1, keepdims=True)
-        removed = (observed.shape[-1] - n_spent) / distances
-    return np.where(removed < 1, observed - np.minimum(removed, 1) * deviations, centre)
+        scores = estimates if (variances == 1).all() else estimates / np.sqrt(variances)
+        removed = (observed.shape[-1] - n_spent) / np.vecdot(scores, scores, keepdims=True)
+    # From x and not from the centre, which may be so far away as to round x off.
+    estimates *= -np.minimum(removed, 1)
+    estimates += observed
+    if (is_central := removed >= 1).any():
+        np.copyto(estimates, centre, where=is_central)
+    return estimates
 
 
-def _spread(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = as_floats(name, value)
+def _for_each(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """An array that broadcasts to this shape."""
+    array = np.atleast_1d(as_floats(name, value))
     check_finite(name, array)
     try:
-        return np.broadcast_to(array, shape)
+        np.broadcast_to(array, shape)
     except ValueError:
         raise ValueError(f"{name} has shape {array.shape}, but x has shape {shape}") from None
+    return array

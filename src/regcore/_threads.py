@@ -32,6 +32,12 @@ def blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def blas_thread_count() -> int:
+    """For a product that stands in for one of BLAS's: 1 during a fit, or under a user's limit."""
+    counts = [library.num_threads for library in blas_libraries().lib_controllers]
+    return min([default_thread_count(), *counts])
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any fit runs, since its idle threads would spin against ours.
 

@@ -15,7 +15,7 @@ from regcore._validation import Floats, Indices
 from regcore.solvers._problem import Problem
 
 # New rows are made dense and centred this many entries at a time.
-_BLOCK_ENTRIES = 2**22
+_BLOCK_ENTRIES, _CACHED_ENTRIES = 2**22, 2**15
 # A squared length below this share of the two that it is the difference of is found again.
 _CANCELLED_SHARE = 1e-3
 
@@ -120,14 +120,17 @@ class Posterior:
         constant = np.delete(np.arange(X.shape[1]), self.features)
         variances = np.empty(X.shape[0])
         with self._operator() as directions:
-            for rows in cuts(len(variances), max(1, _BLOCK_ENTRIES // X.shape[1])):
+            # A block of narrow rows stays in the cache. Any other must repay reading V.
+            height = max(_CACHED_ENTRIES // X.shape[1], 4 * len(self.variances))
+            for rows in cuts(len(variances), max(1, min(height, _BLOCK_ENTRIES // X.shape[1]))):
                 block = (X[rows].toarray() if is_sparse(X) else X[rows]) - self.centres
                 unseen = _squared_lengths(block[:, constant])
                 block = block[:, self.features] if len(constant) else block
                 along = directions.times(block)
                 if len(self.variances) < len(self.features):
                     unseen += _squared_remainders(directions, block, along)
-                variances[rows] = along**2 @ self.variances + self.prior_variance * unseen
+                along *= along
+                variances[rows] = along @ self.variances + self.prior_variance * unseen
         return variances
 
     def covariance(self) -> Floats:
