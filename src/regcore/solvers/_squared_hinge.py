@@ -13,14 +13,18 @@ from regcore.solvers._solutions import Solutions
 
 # Past this, on sparse data, a few Cholesky factors cost more than dual sweeps do.
 _SIDE_CUBED_PER_ENTRY = 300
+# Dense rows this few are separable by a wide margin, which sweeps find quickly. On still wider
+# data, the rows' Gram costs less than they do.
+_FEWEST_DUAL_ROWS, _DUAL_ROWS_PER_FEATURE = 200, 1.75
 # An interior-point solve takes about as long as this many iterations of Newton's method.
 _NEWTON_ITERATIONS = 30
 
 
 class SquaredHingeRun(Run):
-    """Large sparse data goes to the dual. So does the rest from where Newton's method is slow.
+    """Large data goes to the dual if it is sparse or about square.
 
-    That is near a hard margin, where a step finds only a few of the rows that lie on it.
+    So does the rest from where Newton's method is slow. That is near a hard margin, where a step
+    finds only a few of the rows that lie on it.
     """
 
     @cached_property
@@ -39,7 +43,10 @@ class SquaredHingeRun(Run):
     @cached_property
     def _is_dual(self) -> bool:
         X = self.problem.X if self.problem.given_rows is None else self.problem.given_rows
-        return is_sparse(X) and bool(min(X.shape) ** 3 > _SIDE_CUBED_PER_ENTRY * X.size)
+        if is_sparse(X):
+            return bool(min(X.shape) ** 3 > _SIDE_CUBED_PER_ENTRY * X.size)
+        n, p = X.shape
+        return bool(max(_FEWEST_DUAL_ROWS, p / 2) < n <= _DUAL_ROWS_PER_FEATURE * p)
 
     def alpha_max(self) -> float:
         return self._newton.alpha_max()
