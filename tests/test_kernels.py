@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -228,3 +228,36 @@ def test_an_unknown_instruction_set_is_refused():
     environment = os.environ | {"REGCORE_SIMD": "mmx"}
     run = subprocess.run([sys.executable, "-c", "import regcore"], env=environment, stderr=-1)
     assert b"ImportError: REGCORE_SIMD is 'mmx'" in run.stderr
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(5003, 14), (1301, 67), (37, 2203)])
+@pytest.mark.parametrize("n_targets", [1, 3, 4, 7])
+def test_predictions_in_place(layout, shape, n_targets):
+    rng = np.random.default_rng(0)
+    X = LAYOUTS[layout](rng.standard_normal(shape))
+    model = rc.Ridge().fit(X[:9], rng.standard_normal((9, n_targets)).squeeze())
+    model.coef_[..., -1] = 0
+    expected = X.astype(float) @ model.coef_.T + model.intercept_
+    np.testing.assert_allclose(model.predict(X), expected, atol=1e-13)
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("layout", ["C", "F32"])
+@pytest.mark.parametrize("n_classes", [2, 3, 4, 7])
+@pytest.mark.parametrize("tol", [1e-6, 1e-12])
+def test_a_smooth_ridge_on_a_rounded_copy(layout, n_classes, tol):
+    X, y = regression(611, 403)
+    X[:, 3], weights = 2, np.random.default_rng(0).integers(0, 3, len(y))
+    X, labels = LAYOUTS[layout](X), np.argsort(np.argsort(y)) * n_classes // len(y)
+    options = {"loss": "logistic" if n_classes == 2 else "multinomial", "penalty": "l2"}
+    fit = rc.solve(X, labels, 0.05, sample_weight=weights, tol=tol, n_threads=3, **options)
+    assert (fit.method, fit.converged) == ("column_sweeps", True)
+    X, weights = X.astype(float), weights / weights.sum()
+    eta, marks = X @ fit.coef.T + fit.intercept, np.eye(n_classes)[labels]
+    misses = marks[:, 1] - special.expit(eta) if n_classes == 2 else marks - special.softmax(eta, 1)
+    gradient = (misses.T * weights) @ (X - weights @ X) - 0.05 * fit.coef
+    assert (gradient**2).sum() / (2 * 0.05) < 10 * tol * fit.objective
+    assert np.abs(weights @ misses).max() < tol**0.5

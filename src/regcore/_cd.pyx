@@ -1,6 +1,5 @@
 """Coordinate sweeps on the working set's least-squares problem: on its Gram, or on its columns."""
 
-cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
@@ -277,7 +276,6 @@ cdef void product_task(void* context, int start, int stop, int worker) noexcept 
     simd.combine(count, job.size, job.gram + first, job.ld, job.step, job.out + first)
 
 
-@cython.final
 cdef class ColumnQuadratic(Quadratic):
     """Keeps the design's residual, so that a coordinate costs only its column's entries."""
 

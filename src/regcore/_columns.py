@@ -24,8 +24,6 @@ _Array = NDArray[Any]
 # A tile has about this many entries, to stay in the level 2 cache, unless that would make it
 # thinner than BLAS likes.
 _TILE_ENTRIES, _THINNEST_TILE, _WIDEST_TILE = 2**16, 256, 1024
-# A pass in place looks for Ctrl-C after so many entries. Rounded lines are read in whole runs.
-_BAND_ENTRIES, _LINE_RUN = 2**23, 32
 
 
 class Columns(ABC):
@@ -173,7 +171,7 @@ class DenseColumns(Columns):
         return len(vectors) == 1 and vectors.dtype == np.float64 and is_most
 
     def _map_bands[Result](self, function: Callable[[slice], Result]) -> list[Result]:
-        bands = cuts(self.n_rows, max(_THINNEST_TILE, _BAND_ENTRIES // self.size), self.team)
+        bands = _in_place.bands(self.n_rows, self.size, self.team)
         return self.team.map(function, bands, self._cost(1))
 
     def times(self, w: _Array) -> _Array:
@@ -203,21 +201,10 @@ class DenseColumns(Columns):
         They are padded with zeros.
         """
         features = None if self.size == self._X.shape[1] else self.features
-        data = (
-            self._X,
-            features,
-            self._all_centres,
-            self._by_feature(gains * self._gains),
-            row_gains,
+        gains = self._by_feature(gains * self._gains)
+        return _in_place.rounded(
+            self._X, features, self._all_centres, gains, row_gains, by_rows, self.team
         )
-        count, length = (self.n_rows, self.size) if by_rows else (self.size, self.n_rows)
-        lines, steps = np.zeros((count, length + -length % _LINE_RUN), np.int16), np.empty(count)
-        self.team.map(
-            partial(_in_place.round_lines, *data, by_rows, lines, steps),
-            cuts(count, max(_THINNEST_TILE, _BAND_ENTRIES // length), self.team),
-            count * length,
-        )
-        return lines, steps
 
     def counted_rows(self, factors: Floats) -> tuple[Any, Floats]:
         X = self._X if self.weights.all() else self._X[self.weights > 0]

@@ -126,6 +126,10 @@ cdef extern from "_simd/kernels.h" nogil:
         double (*shorten)(int, const double*, int16_t*) noexcept nogil
         void (*short_square)(int, int, const int16_t*, const float*, const float*,
                              float*) noexcept nogil
+        void (*short_dots)(int, int, const int16_t*, int, const float*, double*,
+                           ptrdiff_t) noexcept nogil
+        void (*short_combine)(int, int, const int16_t*, int, const float*, ptrdiff_t,
+                              float*) noexcept nogil
 
     const Kernels* regcore_kernels(const char* name)
 

@@ -9,6 +9,7 @@ from regcore._factor cimport GramFactor
 from regcore._kronecker cimport SharedFactor, SharedGram
 from regcore._ledger cimport COLUMN_SWEEPS, FULL_GRAM, GRAM_CACHE, QR, ROW_GRAM
 from regcore._penalty cimport Piece
+from regcore._rough cimport RoughQuadratic, can_be_rough, rough_cost
 
 cdef enum:
     QR_LIMIT = 2048
@@ -44,6 +45,11 @@ cdef double SHARED_ALONE = 2
 cdef double SHARED_ON_A_PATH = 4
 cdef double SHARED_AT_MOST = 8
 cdef double MOST_CROWDING = 0.9
+# A model's factor is worth this many products on a rounded copy, with the passes that go with them.
+# On a path it is worth twice that. One alpha's products may cost this many factors, and the
+# exact passes of its steps twice as many.
+cdef double PRODUCTS_PER_FACTOR = 40
+cdef double ROUGH_FACTORS = 2
 # Blocks' curvature changes so fast that each step needs a factor of its own: the factors that
 # they take to solve and to polish, and the products of a polish.
 cdef double BLOCK_FACTORS = 3
@@ -121,6 +127,8 @@ cdef class Method:
             return INFINITY
         if self.penalty.has_blocks:
             return BLOCK_FACTORS * self.factor_cost()
+        if suits_rough_products(self):
+            return ROUGH_FACTORS * self.factor_cost()
         cdef int n_served = 1 + min(self.horizon, FACTOR_HORIZON)
         return ((1 + self.design.n_renewals) * self.factor_cost() / n_served
                 + 10 * self.gram.sweep_cost() * (not self.is_wide))
@@ -140,6 +148,8 @@ cdef class Method:
             return False
         if self.design.known_gram or self.needs_factor() or self.factor_cost() < TRIFLE:
             return True
+        if suits_rough_products(self):
+            return False
         if self.width > 1 and self.held.size > self.design.n_rows * (
             SHARED_ON_A_PATH if self.horizon else SHARED_ALONE
         ):
@@ -165,6 +175,11 @@ cdef class Method:
         if self.design.pass_cost() == INFINITY:
             return self.gram.activate()
         self.is_wide = self.outgrows_gram()
+        if self.quadratic is self.columns and can_be_rough(self.design) and (
+            (<RoughQuadratic>self.columns).charge_step(self.penalty.alpha)
+            > 2 * ROUGH_FACTORS * self.factor_cost()
+        ):
+            self.hard_size = self.held.size
         if self.needs_rows and 0 < self.held.size <= QR_LIMIT and self.design.n_outputs == 1:
             factor = QR_FACTOR
         elif self.prefers_gram():
@@ -182,8 +197,12 @@ cdef class Method:
 
     cdef int switch(self, int factor) except -1:
         if self.columns is None:
-            self.columns, self.diagonal = ColumnQuadratic(self.design), Preconditioner(self.held)
+            kind = RoughQuadratic if can_be_rough(self.design) else ColumnQuadratic
+            self.columns, self.diagonal = kind(self.design), Preconditioner(self.held)
             self.row_factor = RowFactor(self.design)
+        if can_be_rough(self.design):
+            (<RoughQuadratic>self.columns).is_rough = factor == DIAGONAL and not (
+                self.needs_factor() or 2 * self.held.size < self.design.n_features)
         if factor == QR_FACTOR and self.qr_factor is None:
             self.qr_factor = QRFactor(self.gram)
         self.quadratic = self.gram if factor == GRAM_FACTOR else self.columns
@@ -224,3 +243,10 @@ cdef class Method:
         if self.preconditioner is self.qr_factor:
             return QR
         return ROW_GRAM if self.preconditioner is self.row_factor else COLUMN_SWEEPS
+
+
+cdef bint suits_rough_products(Method method) noexcept nogil:
+    if not can_be_rough(method.design) or 2 * method.held.size < method.design.n_features:
+        return False
+    return (method.design.gram_cost(0) + 2 * cholesky_cost(method.held.size)
+            > PRODUCTS_PER_FACTOR * (2 if method.horizon else 1) * rough_cost(method.design))

@@ -42,7 +42,7 @@ foreach name : [
   '_jumps', '_kronecker', '_lapack', '_layers', '_leaps', '_ledger', '_line', '_local', '_loss',
   '_mapping', '_margins', '_memory', '_method', '_model', '_newton', '_outputs', '_panels',
   '_penalty', '_perspective', '_preconditioner', '_products', '_prox', '_qr', '_ray_factor',
-  '_rays', '_reflections', '_relaxation', '_roster', '_row_lists', '_sampled', '_scatter',
+  '_rays', '_reflections', '_relaxation', '_roster', '_rough', '_row_lists', '_sampled', '_scatter',
   '_screen', '_secants', '_separable', '_smooth', '_sparse', '_subproblem', '_table', '_tableau',
   '_targets', '_team', '_tiled', '_together', '_tree', '_whole', '_working_set',
 ]

@@ -40,6 +40,7 @@ TEMPLATE double total(vec v) {
 #define real double
 #define NAMED(name) name##_double
 #include "layer_kernels.h"
+#include "shorts.h"
 #define real float
 #define NAMED(name) name##_single
 #include "layer_kernels.h"
@@ -49,5 +50,5 @@ const Kernels KERNEL_TABLE = {
     dots, add_vectors, combine, dots_each, combine_each, rotate, sparse_times_band, sparse_table,
     solve_lower, solve_upper, moments, times, pack, quantise, byte_dots, sift, map_array,
     map_past_cache, rank_one, trade, project_out, square_strip, complement, has_indefinite_pair,
-    {&layers_double, &layers_single}, shorten, short_square,
+    {&layers_double, &layers_single}, shorten, short_square, short_dots, short_combine,
 };

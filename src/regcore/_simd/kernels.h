@@ -178,6 +178,12 @@ typedef struct {
     /* out += sum_k factors[k] (A_k . x) A_k, in float32, where A_k = A + k n */
     void (*short_square)(int n, int count, const int16_t *A, const float *factors, const float *x,
                          float *out);
+    /* out[k ld + l] = A_l . x_k, where x_k = x + k n */
+    void (*short_dots)(int n, int count, const int16_t *A, int n_vectors, const float *x,
+                       double *out, ptrdiff_t ld);
+    /* out_k += sum_l c[k ld + l] A_l, where out_k = out + k n */
+    void (*short_combine)(int n, int count, const int16_t *A, int n_vectors, const float *c,
+                          ptrdiff_t ld, float *out);
 } Kernels;
 
 /* The table for "baseline", "avx2" or "avx512"; NULL if this build or processor lacks it. */

@@ -9,9 +9,11 @@ TEMPLATE int feature(Block block, int k) {
 }
 
 TEMPLATE vec entries(const void *data, ptrdiff_t index, int single) {
-    typedef float narrow __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
     if (!single) return VEC((const double *)data + index);
-    return __builtin_convertvector(*(const narrow *)((const float *)data + index), vec);
+    /* GCC makes one instruction of this loop, and several of a widening __builtin_convertvector. */
+    vec wide = {0};
+    UNROLL for (int k = 0; k < LANES; k++) wide[k] = ((const float *)data)[index + k];
+    return wide;
 }
 
 TEMPLATE void fetch(Matrix X, ptrdiff_t index, int single) {

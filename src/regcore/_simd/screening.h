@@ -7,40 +7,6 @@ TEMPLATE double largest_size(int n, const double *x) {
     return largest;
 }
 
-static double shorten(int n, const double *x, int16_t *out) {
-    const double step = largest_size(n, x) / INT16_MAX, scale = step >= DBL_MIN ? 1 / step : 0;
-    /* The bias makes truncation round to nearest. */
-    SIMD for (int i = 0; i < n; i++) out[i] = (int16_t)((int)(x[i] * scale + 32768.5) - 32768);
-    return step;
-}
-
-/* Four lines come from memory for their products with x, while the last four are added from the
-   cache. They are from the four quarters of A, so that each is a stream that the hardware foresees.
-   A short quarter repeats the last line, with no weight. */
-static void short_square(int n, int count, const int16_t *A, const float *factors, const float *x,
-                         float *out) {
-    const int16_t *old[4] = {A, A, A, A}, *next[4];
-    float weights[4] = {0};
-    const int quarter = (count + 3) / 4;
-    for (int k = 0; count && k <= quarter; k++) {
-        float a = 0, b = 0, c = 0, d = 0;
-        UNROLL for (int l = 0; l < 4; l++)
-            next[l] = A + (ptrdiff_t)least(k + l * quarter, count - 1) * n;
-        _Pragma("omp simd reduction(+ : a, b, c, d)")
-        for (int i = 0; i < n; i++) {
-            a += next[0][i] * x[i], b += next[1][i] * x[i];
-            c += next[2][i] * x[i], d += next[3][i] * x[i];
-            out[i] += (weights[0] * old[0][i] + weights[1] * old[1][i]) +
-                      (weights[2] * old[2][i] + weights[3] * old[3][i]);
-        }
-        const float dots[4] = {a, b, c, d};
-        UNROLL for (int l = 0; l < 4; l++) {
-            const int line = k + l * quarter;
-            old[l] = next[l], weights[l] = line < count ? factors[line] * dots[l] : 0;
-        }
-    }
-}
-
 static double quantise(int n, const double *x, int8_t *high, int8_t *low, double *low_norm) {
     const double largest = largest_size(n, x);
     const double step = largest / (127 * 256), scale = largest > 0 ? 1 / step : 0;

@@ -4,6 +4,14 @@
 /* A block of sums, DEPTH from the panel by BREADTH vectors, fills the registers. */
 enum { DEPTH = LANES == 8 ? 4 : 2, BREADTH = 5 };
 
+/* Call SOME with a constant: the number of vectors left, or at most BREADTH. */
+#define BY_BREADTH(left)           \
+    if ((left) == 1) SOME(1);      \
+    else if ((left) == 2) SOME(2); \
+    else if ((left) == 3) SOME(3); \
+    else if ((left) == 4) SOME(4); \
+    else SOME(BREADTH)
+
 TEMPLATE void dot_block(int n, Lines A, int line, int depth, Lines x, int first, int breadth,
                         Lines out) {
     vec sum[DEPTH][BREADTH] = {0};
@@ -54,10 +62,11 @@ TEMPLATE void multiply_some(int n, Lines A, Lines x, int first, int breadth, Lin
 }
 
 TEMPLATE void multiply_all(int n, Lines A, Lines x, Lines out, int dots) {
-    int k = 0;
-    for (; k + BREADTH <= x.count; k += BREADTH) multiply_some(n, A, x, k, BREADTH, out, dots);
-    for (; k + 2 <= x.count; k += 2) multiply_some(n, A, x, k, 2, out, dots);
-    if (k < x.count) multiply_some(n, A, x, k, 1, out, dots);
+    for (int k = 0; k < x.count; k += BREADTH) {
+#define SOME(breadth) multiply_some(n, A, x, k, breadth, out, dots)
+        BY_BREADTH(x.count - k);
+#undef SOME
+    }
 }
 
 static void dots_each(int n, Lines A, Lines x, Lines out) { multiply_all(n, A, x, out, 1); }
