@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -89,7 +89,7 @@ class Workload:
         is_held_out = (self.fold_of_row == fold for fold in np.unique(self.fold_of_row))
         return [(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in is_held_out]
 
-    def without_folds(self) -> Workload:
+    def without_folds(self) -> Self:
         """The path on all rows that a cross-validation repeats."""
         return replace(self, task="enet" if self.task == "cv" else "glm", fold_of_row=None)
 
