@@ -261,3 +261,13 @@ def test_a_smooth_ridge_on_a_rounded_copy(layout, n_classes, tol):
     gradient = (misses.T * weights) @ (X - weights @ X) - 0.05 * fit.coef
     assert (gradient**2).sum() / (2 * 0.05) < 10 * tol * fit.objective
     assert np.abs(weights @ misses).max() < tol**0.5
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n_targets", [1, 3, 9, 17])
+def test_predictions_from_compressed_rows(dtype, n_targets):
+    X = sparse_regression(300, 40, 6)[0].tocsr().astype(dtype)
+    X = sparse.vstack([X, sparse.csr_array((2, 40), dtype=dtype)])
+    model = rc.Ridge().fit(X, np.random.default_rng(0).standard_normal((302, n_targets)).squeeze())
+    expected = X.toarray().astype(float) @ model.coef_.T + model.intercept_
+    np.testing.assert_allclose(model.predict(X), expected, atol=1e-13)

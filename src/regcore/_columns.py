@@ -292,6 +292,10 @@ class _SparseColumns(Columns):
     def _by_rows(self) -> sparse.csr_array:
         return self._stored[0].tocsr()
 
+    @cached_property
+    def _by_rows_transposed(self) -> sparse.csc_array:
+        return self._by_rows.T
+
     @property
     def _lags(self) -> Floats:  # type: ignore[override]
         return self._stored[1]
@@ -308,7 +312,9 @@ class _SparseColumns(Columns):
         if not self._are_few(r):
             return super().transposed_times(r)
         if self._has_short_columns:
-            return np.asarray((r @ self._by_rows - r.sum(1)[:, None] * self._lags) * self._gains)
+            product: _Array = (self._by_rows_transposed @ r.T).T
+            product -= r.sum(1)[:, None] * self._lags
+            return product * self._gains
         return self._singly(self.design.transposed_times, r)
 
     def counted_rows(self, factors: Floats) -> tuple[Any, Floats]:

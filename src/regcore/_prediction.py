@@ -20,7 +20,7 @@ from regcore._matrix import (
     is_sparse,
     read_matrix,
 )
-from regcore._products import as_panels, sparse_times_panels
+from regcore._products import as_panels, sparse_times_few, sparse_times_panels
 from regcore._team import Team
 from regcore._threads import blas_thread_count, product_cost
 from regcore._validation import Floats, check_finite
@@ -29,7 +29,7 @@ from regcore._validation import Floats, check_finite
 _BLOCK_ENTRIES = 2**16
 # With fewer vectors than this, most of a panel would be padding.
 FEWEST_IN_PANELS = 4
-# With more, BLAS repays its repacking.
+# With more, BLAS repays its repacking, and panels their padding.
 _MOST_VECTORS = 15
 # In nanoseconds.
 _WORTH_THREADS = 5e5
@@ -86,9 +86,7 @@ def multiply_rows(X: Any, rows: NDArray[Any] | None, coef: Any) -> Floats:
     if is_sparse(X):
         X = X if used is None else X[:, used]
         X = X if rows is None else X[rows]
-        if coef.ndim == 1 or len(coef) < FEWEST_IN_PANELS:
-            return np.asarray(X @ coef.T, np.float64)
-        return SparseMultiplier(X.tocsr(), coef)(slice(0, X.shape[0]))
+        return _multiply_sparse(X, coef)
     if rows is None and used is None and _suits_kernels(X, coef):
         return _multiply_in_place(X, coef)
     if rows is None and used is None and X.dtype == np.float64:
@@ -103,6 +101,16 @@ def multiply_rows(X: Any, rows: NDArray[Any] | None, coef: Any) -> Floats:
             block = X[rows[run]] if used is None else X[rows[run, None], used]
         np.matmul(block, coef.T, out=product[run])
     return product
+
+
+def _multiply_sparse(X: Any, coef: Floats) -> Floats:
+    vectors = np.atleast_2d(coef)
+    if len(vectors) > _MOST_VECTORS:
+        return SparseMultiplier(X.tocsr(), coef)(slice(0, X.shape[0]))
+    if X.format != "csr" or X.shape[1] > min(X.nnz, MOST_PER_AXIS):
+        return np.asarray(X @ coef.T, np.float64)
+    product = sparse_times_few(*compressed_parts(X), vectors)
+    return product if coef.ndim == 2 else product[:, 0]
 
 
 def _suits_kernels(X: NDArray[Any], coef: Floats) -> bool:

@@ -6,7 +6,8 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 from regcore._blas cimport Tile, add_square
-from regcore._isa cimport PANEL_WIDTH, Matrix, simd
+from regcore._isa cimport PANEL_WIDTH, TABLE_STEP, Matrix, simd
+from regcore._local cimport View, view_dot
 from regcore._strided cimport view_matrix
 from regcore._team cimport Team
 
@@ -59,3 +60,29 @@ def sparse_times_panels(const double[::1] values, const int[::1] indices,
                         starts[row + 1] - starts[row], &indices[starts[row]], &values[starts[row]],
                         0, panels.shape[1], &panels[panel, 0, 0], &out[row, panel * PANEL_WIDTH])
     return product
+
+
+def sparse_times_few(const double[::1] values, const int[::1] indices, const int64_t[::1] starts,
+                     vectors):
+    """Compressed rows times the transpose of too few vectors to fill a panel."""
+    cdef Py_ssize_t row, k, n_rows = starts.shape[0] - 1
+    cdef int count = len(vectors), width = (count + TABLE_STEP - 1) // TABLE_STEP * TABLE_STEP
+    padded = np.zeros((vectors.shape[1], width if count > 1 else 1))
+    padded[:, :count] = vectors.T
+    cdef double[:, ::1] table = padded, out = np.zeros((count, n_rows))
+    cdef double[::1] sums = np.empty(width)
+    cdef View line
+    with nogil:
+        for row in range(n_rows):
+            if starts[row] == starts[row + 1]:
+                continue
+            line = View(&indices[starts[row]], &values[starts[row]],
+                        starts[row + 1] - starts[row], 1)
+            if count == 1:
+                out[0, row] = view_dot(line, &table[0, 0])
+                continue
+            simd.sparse_table(line.count, line.rows, line.values, width, &table[0, 0], &sums[0],
+                              False)
+            for k in range(count):
+                out[k, row] = sums[k]
+    return out.base.T

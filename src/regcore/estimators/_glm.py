@@ -102,10 +102,19 @@ class _Deviance(FittedByNewton, LinearRegressor):
             loss = float(null.shares()[is_counted] @ losses[is_counted])
         # Where y is all zero, the best intercept is minus infinity and fits perfectly.
         loss, total = loss / self._loss._quoted_scale, 0.0
-        if not null.has_zero_target():
+        if offset is None and not is_dask(predictor):
+            total = self._null_loss(null.y[is_counted, 0], null.shares()[is_counted])
+        elif not null.has_zero_target():
             best = solve_targets(null, np.ones((1, 1))).records[0, 0]
             total = float(best["loss"]) if best["loss"] > 1e3 * np.nan_to_num(best["gap"]) else 0.0
         return 1 - loss / total if total else float(not loss)
+
+    def _null_loss(self, y: Floats, shares: Floats) -> float:
+        """With no offset, the best intercept predicts the mean."""
+        if (y == y[0]).all():
+            return 0.0
+        level = self._loss._first_levels(y[None], shares, None)
+        return float(shares @ self._loss.value(y, level))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
