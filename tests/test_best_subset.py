@@ -1,8 +1,5 @@
 """`best_subset`, against searches that try every subset."""
 
-import itertools
-from functools import cache, partial
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,71 +8,20 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import regcore as rc
-from regcore._subsets import _branching, _gram, _proof
-from tests.problems import STORAGES, each_storage, keywords, regression
-from tests.subsets import Squares, each_tree, hard, leave_to_tree, shorten_turns, stop_clock
-
-prove = partial(rc.best_subset, time_limit=np.inf)
-KINDS = "plain", "correlated", "copies", "one_hot", "sum", "scaled", "wide", "noiseless"
-each_kind = pytest.mark.parametrize("kind", KINDS)
-each_ridge = pytest.mark.parametrize("ridge", [0, 0.05])
-may_warn = pytest.mark.filterwarnings("ignore:the subset is not proven best")
-
-
-def awkward(kind, seed):
-    rng = np.random.default_rng([KINDS.index(kind), seed])
-    n, p = rng.integers(3, 9) if kind == "wide" else rng.integers(15, 50), rng.integers(8, 12)
-    correlation = 0.9999 if kind == "correlated" else 0.6
-    X, y = regression(n, p, seed, correlation=correlation)
-    if kind == "copies":
-        X[:, 1], X[:, -1] = -3 * X[:, 0], X[:, 0]
-    elif kind == "one_hot":
-        X[:, :3], X[:, 4], X[:, 5] = np.eye(3)[np.arange(n) % 3], 5, 0
-        y += X[:, :3] @ [3, -3, 0]
-    elif kind == "sum":
-        X[:, 2] = X[:, 0] + X[:, 1]
-    elif kind == "scaled":
-        X *= 10 ** rng.uniform(-5, 5, p)
-    elif kind == "noiseless":
-        y = X[:, [2, 5, 7]] @ [1, -2, 3]
-    return X, y
-
-
-def drawn(kind, seed):
-    """A small problem with its size, its included features and some keywords."""
-    (X, y), rng = awkward(kind, seed), np.random.default_rng(seed)
-    names = [
-        name
-        for name in ("sample_weight", "offset", "fit_intercept", "standardize")
-        if rng.random() < 0.3
-    ]
-    options = keywords(names, *X.shape, seed)
-    if "sample_weight" in options:
-        options["sample_weight"][:2] = 1
-    include = rng.choice(X.shape[1], rng.choice([0, 0, 1, 2]), replace=False).tolist()
-    return X, y, int(rng.integers(2, 7)), include, options
-
-
-def assert_honest(fit, oracle, k, least):
-    rounding = 1e-13 * oracle.null
-    assert np.count_nonzero(fit.coef) <= k
-    assert fit.objective == pytest.approx(oracle.at(fit), rel=1e-7, abs=rounding)
-    assert 0 <= fit.objective - fit.gap <= least * (1 + 1e-8) + rounding
-
-
-def assert_best(fit, oracle, k, least):
-    assert_honest(fit, oracle, k, least)
-    assert fit.converged
-    assert fit.objective == pytest.approx(least, rel=1e-6, abs=1e-13 * oracle.null)
-    assert fit.gap <= max(1e-6 * fit.objective, 1e-13 * oracle.null)
-
-
-@cache
-def larger(n, p, ridge):
-    """A problem that needs a deep tree, its oracle, and its least loss at each size to 8."""
-    X, y = hard(n, p, seed=n + p)
-    oracle = Squares(X, y, ridge)
-    return X, y, oracle, oracle.least_by_size(8)
+from regcore._subsets import _branching, _proof
+from tests.problems import STORAGES, each_storage
+from tests.subset_problems import (
+    assert_best,
+    assert_honest,
+    awkward,
+    drawn,
+    each_kind,
+    each_ridge,
+    larger,
+    may_warn,
+    prove,
+)
+from tests.subsets import Squares, hard, stop_clock
 
 
 @each_ridge
@@ -106,108 +52,12 @@ def test_the_extreme_sizes(kind, ridge):
         assert_best(prove(X, y, k, ridge), oracle, k, oracle.best(k)[0])
 
 
-@each_tree
-@each_kind
-def test_a_tree_alone_finds_the_best(monkeypatch, tree, kind):
-    leave_to_tree(monkeypatch, tree)
-    n_nodes = 0
-    for seed in range(10, 18):
-        X, y, k, include, options = drawn(kind, seed)
-        # The relaxation needs a ridge that is not faint beside any column.
-        ridge = 0.05 * (seed % 2 or tree == "perspective")
-        options |= {"standardize": True} if kind == "scaled" else {}
-        oracle = Squares(X, y, ridge, **options)
-        fit = prove(X, y, k, ridge, include=include, **options)
-        assert_best(fit, oracle, k, oracle.best(k, include)[0])
-        n_nodes += fit.n_iter
-    assert n_nodes
-
-
-LARGER = [
-    ("leaps", 60, 24, 0),
-    ("leaps", 16, 21, 0),
-    ("leaps", 15, 22, 0.3),
-    ("perspective", 60, 24, 0),
-    ("perspective", 200, 20, 0.01),
-    ("perspective", 15, 22, 0.3),
-]
-each_larger = pytest.mark.parametrize(("tree", "n", "p", "ridge"), LARGER)
-
-
-@each_larger
-@pytest.mark.parametrize("n_threads", [1, 3])
-def test_a_tree_alone_at_depth(monkeypatch, tree, n, p, ridge, n_threads):
-    X, y, oracle, least = larger(n, p, ridge)
-    leave_to_tree(monkeypatch, tree)
-    shorten_turns(monkeypatch, 2e4 if n_threads > 1 else 1e6)
-    for k in 2, 3, 5, 8:
-        fit = prove(X, y, k, ridge, n_threads=n_threads)
-        assert_best(fit, oracle, k, least[k])
-        assert fit.method == "branch_and_bound"
-
-
-@each_larger
-def test_a_tree_with_no_room_for_open_nodes(monkeypatch, tree, n, p, ridge):
-    X, y, oracle, least = larger(n, p, ridge)
-    leave_to_tree(monkeypatch, tree)
-    shorten_turns(monkeypatch, 2e4)
-    monkeypatch.setattr(_branching, "MOST_NODE_BYTES", 500)
-    assert_best(prove(X, y, 6, ridge), oracle, 6, least[6])
-
-
-@may_warn
-@each_larger
-@pytest.mark.parametrize(
-    ("module", "cap"),
-    [(_branching, "MOST_WORK_BYTES"), (_gram, "MOST_ROW_BYTES")],
-    ids=["work", "rows"],
-)
-def test_less_memory_may_cost_the_proof_but_not_its_honesty(
-    monkeypatch, tree, n, p, ridge, module, cap
-):
-    X, y, oracle, least = larger(n, p, ridge)
-    leave_to_tree(monkeypatch, tree)
-    for n_bytes in 0, 1000, 3000, 25_000, 40_000, 2**22:
-        monkeypatch.setattr(module, cap, n_bytes)
-        fit = prove(X, y, 5, ridge, n_threads=2)
-        (assert_best if fit.converged else assert_honest)(fit, oracle, 5, least[5])
-    assert fit.converged
-
-
-@may_warn
-@each_tree
-def test_the_bound_holds_wherever_a_tree_is_cut_short(monkeypatch, tree):
-    leave_to_tree(monkeypatch, tree)
-    shorten_turns(monkeypatch, 1)
-    n_telling = 0
-    for n, ridge in (12, 0.02), (14, 0.1), (16, 0.005), (18, 0.01), (22, 0), (24, 0), (26, 0):
-        X, y, oracle, least = larger(n, 20, ridge)
-        for k, n_readings in itertools.product([6, 8], [1, 2, 3, 5, 7, 11, 21, 51, 151]):
-            stop_clock(monkeypatch, n_readings)
-            fit = prove(X, y, k, ridge, n_threads=1)
-            assert_honest(fit, oracle, k, least[k])
-            # A bound of zero cannot be wrong, and nor can one below the best subset's objective.
-            n_telling += fit.gap < 0.99 * fit.objective and fit.objective > 1.001 * least[k]
-    assert n_telling >= 5
-
-
 @may_warn
 @pytest.mark.parametrize(("n", "p", "ridge"), [(60, 24, 0), (15, 22, 0.3)])
 def test_the_bound_holds_at_any_time_limit(n, p, ridge):
     X, y, oracle, least = larger(n, p, ridge)
     for seconds in np.geomspace(1e-4, 1e-2, 10):
         assert_honest(rc.best_subset(X, y, 8, ridge, seconds), oracle, 8, least[8])
-
-
-@each_larger
-def test_a_loose_tolerance_keeps_the_gap_true(monkeypatch, tree, n, p, ridge):
-    X, y, oracle, least = larger(n, p, ridge)
-    leave_to_tree(monkeypatch, tree)
-    for tol in 0.01, 0.1, 0.3, 0.6, 0.95:
-        fit = prove(X, y, 6, ridge, tol=tol)
-        assert_honest(fit, oracle, 6, least[6])
-        assert fit.converged
-        assert fit.gap <= tol * fit.objective
 
 
 @each_storage

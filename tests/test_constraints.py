@@ -1,8 +1,7 @@
-"""`solve(radius=...)` and `Path.norms`, against cvxpy."""
+"""`solve(radius=...)`, against cvxpy."""
 
 import pickle
 import warnings
-from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -10,9 +9,19 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import regcore as rc
-from regcore.penalties import L1L2, L2, L21, MCP, SLOPE, GroupL2, Lq, Nuclear
+from regcore.penalties import L1L2, L2, Lq
 from regcore.solvers._problem import Problem
 from tests import glms
+from tests.balls import (
+    KEYWORDS,
+    NORMS,
+    each_norm,
+    each_other_ball,
+    least_loss,
+    loss_of,
+    norm_of,
+    with_outputs,
+)
 from tests.problems import (
     each_shape,
     each_storage,
@@ -21,54 +30,6 @@ from tests.problems import (
     regression,
     sparse_regression,
 )
-
-KEYWORDS = "sample_weight", "offset", "penalty_factor", "bounds", "fit_intercept", "standardize"
-each_norm = pytest.mark.parametrize("penalty", ["l1", "l2"])
-
-
-def least_loss(name, X, y, norm, radius, **options):
-    """cvxpy's minimum. `norm` takes scaled coefficients, by (feature, output), and the factors."""
-    weights, offset, factors, scales = glms._settings(X, **options)
-    n_outputs = 3 if name == "multinomial" else y.size // len(y)
-    w, b = cp.Variable((X.shape[1], n_outputs)), cp.Variable((1, n_outputs))
-    eta = X @ w + options.get("fit_intercept", True) * np.ones((len(X), 1)) @ b + offset
-    lower, upper = (np.zeros(len(factors)) + s for s in options.get("bounds", (-np.inf, np.inf)))
-    lower, upper = (np.where(factors < np.inf, side, 0) for side in (lower, upper))
-    limits = [
-        norm(cp.multiply(scales[:, None], w), np.where(factors < np.inf, factors, 0)) <= radius
-    ]
-    limits += [w[j] >= lower[j] for j in np.flatnonzero(lower > -np.inf)]
-    limits += [w[j] <= upper[j] for j in np.flatnonzero(upper < np.inf)]
-    rows = weights > 0
-    if y.ndim == 1:
-        total = weights[rows] @ glms._convex_losses(name, y[rows], eta[rows])
-    else:
-        total = cp.sum(weights @ (y - eta) ** 2) / 2
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        settings = {"canon_backend": "SCIPY", "max_step_fraction": 0.9}
-        cp.Problem(cp.Minimize(total), limits).solve("CLARABEL", **settings)
-    return loss_of(
-        name, X, y, w.value.T, options.get("fit_intercept", True) * b.value[0], **options
-    )
-
-
-def loss_of(name, X, y, coef, intercept, penalty_factor=None, **options):
-    if y.ndim == 2:
-        cases = zip(y.T, coef, intercept, strict=True)
-        return sum(loss_of(name, X, *case, **options) for case in cases)
-    return glms.objective(name, X, y, coef, intercept, 0.0, **options)
-
-
-NORMS = {
-    "l1": lambda w, factors: cp.sum(factors @ cp.abs(w)),
-    "l2": lambda w, factors: cp.norm(cp.multiply(np.sqrt(factors)[:, None], w), "fro"),
-}
-
-
-def norm_of(norm, X, coef, **options):
-    _, _, factors, scales = glms._settings(X, **options)
-    return norm((np.atleast_2d(coef) * scales).T, np.where(factors < np.inf, factors, 0)).value
 
 
 def check_ball(name, X, y, penalty, norm, radius, store=np.asarray, atol=1e-8, **options):
@@ -91,9 +52,6 @@ def check_ball(name, X, y, penalty, norm, radius, store=np.asarray, atol=1e-8, *
     difference -= difference.mean(axis=0) if name == "multinomial" else 0
     np.testing.assert_allclose(difference, 0, atol=atol)
     return fit
-
-
-# ---- Balls
 
 
 @each_storage
@@ -130,39 +88,6 @@ def test_targets_share_one_ball(penalty, shape):
     Y = np.column_stack([y, 3 * X[:, 0], np.sin(y)])
     fit = check_ball("squared", X, Y, penalty, NORMS[penalty], 1.0)
     assert fit.coef.shape == (3, shape[1])
-
-
-GROUPS, SORTED_WEIGHTS = np.array([0, 1, 2, 0, 1, 3, 0, 2]), np.linspace(2, 0.5, 8)
-
-
-def group_norm(w, _):
-    return sum(np.sum(g == GROUPS) ** 0.5 * cp.norm(w[g == GROUPS], "fro") for g in range(4))
-
-
-OTHER_BALLS = {
-    "group": (GroupL2(GROUPS), group_norm),
-    "sparse group": (
-        GroupL2(GROUPS, l1_ratio=0.3),
-        lambda w, f: 0.7 * group_norm(w, f) + 0.3 * cp.sum(cp.abs(w)),
-    ),
-    "l21": (L21(), lambda w, _: cp.sum(cp.norm(w, axis=1))),
-    "frobenius": (L21(0), NORMS["l2"]),
-    "nuclear": (Nuclear(), lambda w, _: cp.normNuc(w)),
-    "slope": (
-        SLOPE(SORTED_WEIGHTS),
-        lambda w, _: cp.dotsort(cp.abs(w), np.repeat(SORTED_WEIGHTS, w.shape[1])),
-    ),
-    "l1.5": (Lq(1.5), lambda w, _: cp.pnorm(cp.vec(w, "F"), 1.5)),
-    "l3": (Lq(3), lambda w, _: cp.pnorm(cp.vec(w, "F"), 3)),
-}
-each_other_ball = pytest.mark.parametrize(
-    ("penalty", "norm"), OTHER_BALLS.values(), ids=OTHER_BALLS
-)
-
-
-def with_outputs(name):
-    X, y = glms.problem(name.removesuffix(" targets"), 40, 8)
-    return X, np.column_stack([y, X[:, 0] - y, np.sin(y)]) if name.endswith("targets") else y
 
 
 @each_other_ball
@@ -417,54 +342,3 @@ def test_a_constrained_fit_prints_and_pickles():
     assert "within radius 0.5" in repr(fit)
     assert rc.solve(X, y).alpha == 1
     assert rc.solve(X, y).radius is None
-
-
-# ---- The norms along a path
-
-
-@each_norm
-@pytest.mark.parametrize("name", ["squared", "multinomial"])
-def test_a_paths_norms_are_the_radii_of_its_fits(name, penalty):
-    X, y = glms.problem(name, 50, 8)
-    options = {"loss": name, "penalty": penalty, **keywords(KEYWORDS, 50, 8)}
-    path = rc.path(X, y, 4, eps=0.01, **options)
-    expected = [norm_of(NORMS[penalty], X, coef, **options) for coef in path.coefs]
-    np.testing.assert_allclose(path.norms, expected, rtol=1e-12)
-    fit = rc.solve(X, y, radius=path.norms[-1], **options)
-    assert fit.alpha == pytest.approx(path.alphas[-1], rel=1e-6)
-
-
-def test_norms_with_a_centre_and_with_no_ball():
-    X, y = regression(30, 5)
-    path = rc.path(X, y, [1, 0.1], penalty=L2(center=1.0))
-    np.testing.assert_allclose(path.norms, np.linalg.norm(path.coefs - 1, axis=1))
-    path = rc.path(X, y, [1, 0.1, 0], penalty=L1L2(0.5))
-    np.testing.assert_allclose(path.norms, (np.abs(path.coefs) / 2 + path.coefs**2 / 4).sum(axis=1))
-    path = rc.path(X, y, [0.5], penalty=MCP(3))
-    sizes = np.minimum(np.abs(path.coefs), 1.5)
-    np.testing.assert_allclose(path.norms, (sizes - sizes**2 / 3).sum(axis=1))
-
-
-@each_other_ball
-def test_the_other_norms_along_a_path(penalty, norm):
-    X, Y = with_outputs("squared targets")
-    path = rc.path(X, Y, 3, eps=0.1, penalty=penalty, standardize=True)
-    expected = [norm_of(norm, X, coef, standardize=True) for coef in path.coefs]
-    np.testing.assert_allclose(path.norms, expected, rtol=1e-12)
-
-
-def test_norms_outlive_the_inputs_and_a_pickle():
-    X, y = regression(30, 5)
-    factors = np.ones(5)
-    path = rc.path(X, y, 5, penalty_factor=factors)
-    X[:], factors[:] = 0, 7
-    stored = pickle.loads(pickle.dumps(path))
-    np.testing.assert_allclose(stored.norms, np.abs(path.coefs).sum(axis=1))
-    assert not stored.norms.flags.writeable
-
-
-def test_an_old_pickle_has_no_norms():
-    stored = pickle.loads((Path(__file__).parent / "pickles" / "0.3.0.pickle").read_bytes())
-    path = stored["path"]
-    assert np.isnan(path.norms).all()
-    assert path[0].radius is None
