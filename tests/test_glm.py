@@ -1,6 +1,7 @@
 """Fits of every loss, against cvxpy and published results."""
 
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -413,3 +414,16 @@ def test_a_tiny_loss_is_not_separation_if_something_holds_the_coefficients(optio
     X, species = load_iris(return_X_y=True)
     fit = rc.solve(X, species == 0, loss="logistic", penalty="l2", **options)
     assert fit.gap <= 1e-6 * fit.objective < 1e-18
+
+
+@pytest.mark.parametrize("name", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("alpha", [1e-2, 1e-8, 1e-14])
+@pytest.mark.parametrize("shift", [0, 1e8])
+def test_the_gap_at_a_hard_margin_allows_for_the_rounding_of_the_intercept(name, alpha, shift):
+    X, y = glms.problem(name, 20, 60)
+    with warnings.catch_warnings(action="error" if name == "hinge" else "ignore"):
+        fit = rc.solve(X + shift, y, alpha, loss=name, penalty="l2")
+    # Exact fractions make the centred intercept, which the oracle then evaluates to rounding.
+    level = float(Fraction(fit.intercept) + Fraction(shift) * sum(map(Fraction, fit.coef)))
+    value = glms.objective(name, X + shift - shift, y, fit.coef, level, alpha, 0)
+    assert abs(value - fit.objective) <= fit.gap

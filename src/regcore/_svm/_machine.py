@@ -7,6 +7,7 @@ import numpy as np
 
 from regcore._margins import describe_rows
 from regcore._matrix import compressed_parts
+from regcore._ridge._data import EPSILON
 from regcore._validation import Floats
 
 
@@ -36,13 +37,14 @@ class Machine:
 
     The dual is to maximise a.margins - |Z'(a signs)|^2 / (2 alpha) over 0 <= a <= weights, with
     a.signs = 0 if there is an intercept b. Z is an array or a CSR matrix; weights are positive.
-    `squares` are the |z_i|^2.
+    `squares` are the |z_i|^2. The intercept that the user gets is b - origin.u.
 
     If `is_squared`, so is each max. The dual then has no upper bounds, and loses a^2 / (4 weights).
     """
 
     Z: Any
     squares: Floats
+    origin: Floats
     signs: Floats
     margins: Floats
     weights: Floats
@@ -68,6 +70,15 @@ class Machine:
             a[is_positive == totals.argmax()] *= totals.min() / totals.max()
         return a
 
+    def _blur(self, u: Floats, size: Any) -> Any:
+        """The rounding in a predictor whose terms have this size."""
+        return EPSILON * (4 * size + abs(self.origin @ u) / 2)
+
+    def cleared(self, alpha: float, near: Solution) -> Solution:
+        """Stretched past the reach of rounding, which at a hard margin costs next to nothing."""
+        stretch = 1 + 2 * self._blur(near.u, 2 + 2 * abs(near.intercept))
+        return self.certify(alpha, stretch * near.u, near.a, stretch * near.intercept)
+
     def certify(self, alpha: float, u: Floats, a: Floats, intercept: float = 0.0) -> Solution:
         """The gap is a sum of terms that are not negative, so it does not cancel.
 
@@ -90,4 +101,7 @@ class Machine:
         gap = min(gap + mismatch @ mismatch / (2 * alpha), objective)
         sizes = np.abs(fitted) + abs(intercept) + np.abs(self.margins)
         gap += self.rounding * (objective + a @ sizes)
+        # Rounding may push a row over the margin, at a cost that its multiplier understates.
+        blur, power = self._blur(u, sizes), 1 + self.is_squared
+        gap += self.weights @ (np.maximum(shortfalls + blur, 0) ** power - misses**power)
         return Solution(u, intercept, a, float(loss), objective, float(gap))

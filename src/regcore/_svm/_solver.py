@@ -59,6 +59,7 @@ def solve_machine(
             is_spent = n_idle == _MOST_IDLE_STEPS or complementarity < 1e-17 * found.objective
             if best.gap <= goal * best.objective or is_spent or n_iter == max_iter:
                 break
+        best = min(best, machine.cleared(alpha, found), key=lambda each: each.gap)
     if best.gap <= tol * best.objective:
         return best, Status.CONVERGED, kernel, n_iter
     return best, Status.OUT_OF_ITERATIONS if n_iter == max_iter else Status.STALLED, kernel, n_iter

@@ -71,7 +71,8 @@ class HingeRun(Run):
         signs, margins, weights = (each[weights > 0] for each in (signs, margins, weights))
         rounding = EPSILON * (16 + len(signs) ** 0.5 / 4)
         settings = problem.fit_intercept, rounding, not isinstance(problem.loss, Hinge)
-        return Machine(self._rows.Z, self._rows.squares, signs, margins, weights, *settings)
+        Z, squares, _, gains, shifts = self._rows
+        return Machine(Z, squares, shifts * gains, signs, margins, weights, *settings)
 
     def alpha_max(self) -> float:
         """As for `L1L2(1e-3)`, with the null model's subgradient spread evenly over tied rows."""

@@ -97,6 +97,7 @@ class NarrowRun(SmoothRun):
         """The solutions in the user's features, and what the Gram's error has added to their gaps.
 
         With w = Z'a and the dual point t, that is the error times alpha |a|^2 + |t|^2 / alpha.
+        The rounding of the intercepts adds to it.
         """
         problem, columns, (upper, order, error) = self.problem, self._columns, self._factor
         records, pushes = narrow.records.copy(), np.zeros((narrow.records.size, problem.n_rows))
@@ -110,11 +111,15 @@ class NarrowRun(SmoothRun):
             coefs[:, columns.features] = w
         records["intercept"] = records["intercept"] - shifts.reshape(records.shape)
         rows, predictors = columns.weights > 0, HeldOut(self._inner.problem).predict(narrow)
-        slopes = problem.loss.gradient(
-            *np.broadcast_arrays(problem.y[rows, None], predictors[rows])
-        )
-        errors = np.tensordot(columns.weights[rows], slopes**2, 1) / alphas
+        point = np.broadcast_arrays(problem.y[rows, None], predictors[rows])
+        errors = np.tensordot(columns.weights[rows], problem.loss.gradient(*point) ** 2, 1) / alphas
         errors = error * (errors + alphas * np.square(pushes).sum(axis=1).reshape(records.shape))
+        # At a hard margin, rounding also brings in rows whose curvature was zero.
+        stiffness = np.tensordot(columns.weights[rows], problem.loss.curvature(*point), 1)
+        sizes = np.linalg.norm(w * columns.centres, axis=1).reshape(records.shape)
+        errors += (
+            np.maximum(stiffness, 2) * (EPSILON * (sizes + abs(records["intercept"]))) ** 2 / 2
+        )
         if problem.loss._couples_outputs:
             errors[:, 0], errors[:, 1:] = errors.sum(axis=1), 0
         records["gap"] += errors
