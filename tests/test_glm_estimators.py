@@ -252,3 +252,12 @@ def test_odd_labels_can_be_weighted_and_scored(labels):
     plain = rc.LogisticRegression(class_weight={1: 5}).fit(X, y)
     odd = rc.LogisticRegression(class_weight={labels[1]: 5}).fit(X, np.take(labels, y))
     assert odd.score(X, np.take(labels, y)) == np.mean(plain.predict(X) == y)
+
+
+def test_a_tie_in_accuracy_goes_to_the_largest_alpha_of_any_ratio():
+    y = np.arange(40) % 2
+    X = y[:, None] + 0.1 * np.random.default_rng(0).standard_normal((40, 2))
+    options = {"alphas": [100, 1], "l1_ratios": [1, 0], "scoring": "accuracy"}
+    model = rc.LogisticRegressionCV(**options).fit(X, y)
+    assert_allclose(model.scores_.mean(axis=0), [[0.5, 1], [1, 1]])
+    assert (model.alpha_, model.l1_ratio_) == (100, 0)

@@ -113,15 +113,16 @@ class LogisticRegressionCV(LogisticModel):
         by_fold = [[track.by_fold[k] for track in tracks] for k in indices]
         paths = np.array([[_with_intercepts(each) for each in fold] for fold in by_fold])
         n_iters = np.array([[each.records["n_iter"][:, 0] for each in fold] for fold in by_fold])
+        # A tie goes to the largest alpha, and then to the first ratio.
         if check_flag("refit", self.refit):
-            r, c = np.divmod([lowest(-scores.mean(axis=0).ravel())], len(alphas))
+            c, r = np.divmod([lowest(-scores.mean(axis=0).T.ravel())], len(ratios))
             solutions = tracks[r[0]].solutions
             best, self.dual_gap_ = (
                 _with_intercepts(solutions)[c[0]],
                 solutions.records["gap"][c[0], 0],
             )
         else:
-            r, c = np.divmod([lowest(-fold.ravel()) for fold in scores], len(alphas))
+            c, r = np.divmod([lowest(-fold.T.ravel()) for fold in scores], len(ratios))
             best, self.dual_gap_ = paths[np.arange(len(paths)), r, c].mean(axis=0), np.nan
         self._keep(X, problem, best[:, :-1].copy(), best[:, -1])
         self.alphas_, self.Cs_ = strengths, given if by_C else _inverse(given)
