@@ -1,15 +1,18 @@
 """Which kernel solves the working set's problem, by the data's shape and density."""
 
 cimport cython
+from cpython.object cimport PyTypeObject
 from libc.math cimport INFINITY
 
 from regcore._cd cimport GRAM_LIMIT
-from regcore._cost cimport blas_cost, cholesky_cost, stream_cost
+from regcore._cost cimport blas_cost, cholesky_cost, gather_cost, stream_cost
+from regcore._dense_rows cimport DenseRows
 from regcore._factor cimport GramFactor
 from regcore._kronecker cimport SharedFactor, SharedGram
 from regcore._ledger cimport COLUMN_SWEEPS, FULL_GRAM, GRAM_CACHE, QR, ROW_GRAM
+from regcore._model cimport Model
 from regcore._penalty cimport Piece
-from regcore._rough cimport RoughQuadratic, can_be_rough, rough_cost
+from regcore._rough cimport RoughQuadratic, can_be_rough, has_type, rough_cost
 
 cdef enum:
     QR_LIMIT = 2048
@@ -167,7 +170,8 @@ cdef class Method:
             + crowding * cholesky_cost(size))
         if self.is_model and not self.gram.size:
             by_gram += 2 * cholesky_cost(size)
-        return by_gram < n_sweeps * 2 * self.design.pass_cost() / (1 - crowding) ** 2
+        return by_gram < n_sweeps * (
+            2 * self.design.pass_cost() + turning_cost(self.design)) / (1 - crowding) ** 2
 
     cdef int choose(self) except -1 nogil:
         """Set `quadratic` and `preconditioner` for the working set as it now is."""
@@ -250,3 +254,13 @@ cdef bint suits_rough_products(Method method) noexcept nogil:
         return False
     return (method.design.gram_cost(0) + 2 * cholesky_cost(method.held.size)
             > PRODUCTS_PER_FACTOR * (2 if method.horizon else 1) * rough_cost(method.design))
+
+
+cdef double turning_cost(Design design) noexcept nogil:
+    """What a model's sweep pays to read its columns out of rows, if they have no copy."""
+    if not has_type(<void*>design, <PyTypeObject*>Model) or (<Model>design).is_smooth:
+        return 0
+    cdef void* base = <void*>(<Model>design).base
+    if not (has_type(base, <PyTypeObject*>DenseRows) and (<DenseRows>base).tiles_by_rows()):
+        return 0
+    return gather_cost(4.0 * (<DenseRows>base).n_rows * (<DenseRows>base).held.size)

@@ -1,8 +1,14 @@
+from cpython.object cimport PyTypeObject
 from libc.stdint cimport int16_t
 
 from regcore._cd cimport ColumnQuadratic
 from regcore._design cimport Design
 from regcore._model cimport Model
+
+
+cdef extern from "Python.h" nogil:
+    # Unlike isinstance, it needs no GIL, for which folds would queue.
+    bint has_type "PyObject_TypeCheck"(void* instance, PyTypeObject* kind)
 
 
 cdef class RoughQuadratic(ColumnQuadratic):

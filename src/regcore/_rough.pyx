@@ -5,7 +5,6 @@ itself, so the certificate is exact, and the next step corrects this one.
 """
 
 cimport cython
-from cpython.object cimport PyTypeObject
 from libc.float cimport DBL_MIN
 from libc.math cimport fabs
 from libc.string cimport memcpy, memset
@@ -18,12 +17,6 @@ from regcore._cost cimport stream_cost
 from regcore._dense_rows cimport DenseRows
 from regcore._isa cimport simd
 from regcore._team cimport share
-
-
-cdef extern from "Python.h" nogil:
-    # Unlike isinstance, it needs no GIL, for which folds would queue.
-    bint has_type "PyObject_TypeCheck"(void* instance, PyTypeObject* kind)
-
 
 cdef enum:
     # Sums in float32 are moved to float64 after this many rows.
