@@ -96,6 +96,7 @@ def test_a_refused_chunk_changes_nothing():
         ((np.where(X > 11, np.nan, X), y), "contains NaN"),
         ((X, y[1:]), "lengths must match"),
         ((X, y, -y), "negative weight"),
+        ((X, y, 1e306), "too much to add up"),
     ]:
         with pytest.raises(ValueError, match=message):
             accumulator.add(*chunk)

@@ -5,6 +5,7 @@ import os
 import signal
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -71,6 +72,14 @@ def test_a_workers_error_reaches_the_user(client):
     X[77, 2] = np.nan
     with pytest.raises(ValueError, match=r"^X column 2 contains NaN$"):
         rc.solve(*cut(X, y))
+
+
+@pytest.mark.parametrize("how", ["merge", "set_index"])
+def test_a_shuffle_between_workers_is_refused(client, how):
+    table = dd.from_dict({"a": np.arange(40.0), "key": np.arange(40) % 7}, 4)
+    table = table.set_index("key") if how == "set_index" else table.merge(table[["key"]], on="key")
+    with pytest.raises(ValueError, match="comes from a shuffle"):
+        rc.solve(table[["a"]], table["a"])
 
 
 def read_or_die(block, marks, fatal_read):

@@ -40,8 +40,8 @@ def wide(monkeypatch):
     monkeypatch.setattr(_roster, "FIRST_SIZE", 3)
 
 
-def both(function, X, y, **options):
-    return function(*cut(X, y), **options), function(X, y, **options)
+def both(function, X, y, rows=60, **options):
+    return function(*cut(X, y, rows=rows), **options), function(X, y, **options)
 
 
 @pytest.mark.parametrize("penalty", [*CONVEX, MCP(), "l0"], ids=str)
@@ -188,6 +188,24 @@ def test_a_warm_start_saves_rounds():
         warm = rc.solve(X, y, 0.01, loss="logistic", init=cold)
     assert len(log) < 2 * n_cold
     assert_allclose(warm.objective, cold.objective, rtol=1e-6)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.01])
+@pytest.mark.parametrize("cause", ["init", "penalty", "offset"])
+def test_a_terrible_start_does_not_loosen_the_proof(cause, alpha):
+    (X, y), far = sample("poisson", 8000, 4), np.array([7.0, 0, 0, 0])
+    options = {cause: {"init": far, "penalty": L2(center=far), "offset": X @ far}[cause]}
+    assert_same_fit(*both(rc.solve, X, y, rows=8000, alpha=alpha, loss="poisson", **options), 1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_sampled_hessian_may_miss_a_rare_feature(form):
+    X, y = sample("logistic", 12_000, 5)
+    X[:, 4] = np.isin(np.arange(12_000), [1, 2, 4, 7])
+    with rounds() as log:
+        found = rc.solve(*cut(form(X), y, rows=6000), 1e-5, loss="logistic")
+    assert len(log) <= 10
+    assert_same_fit(found, rc.solve(X, y, 1e-5, loss="logistic", tol=1e-12), atol=0.05)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "multinomial", "poisson"])

@@ -148,6 +148,27 @@ def test_blocks_of_unknown_and_unequal_lengths_say_what_to_do():
         rc.solve(*of_unknown_size(*cut(X), *cut(y, rows=51)))
 
 
+@pytest.mark.parametrize("form", [lambda X: X, lambda X: X.to_dask_array()], ids=["frame", "array"])
+def test_a_shuffled_frame_is_refused_until_its_order_is_fixed(form):
+    X, y = sample()
+    table = dd.from_pandas(pd.DataFrame({"a": X[:, 0], "key": X[:, 1], "y": y}), 4).set_index("key")
+    with pytest.raises(ValueError, match=r"comes from a shuffle.*persist"):
+        rc.solve(form(table[["a"]]), table["y"], 0.1)
+    table = table.persist()
+    assert_same_fit(rc.solve(form(table[["a"]]), table["y"], 0.1), rc.solve(X[:, :1], y, 0.1))
+
+
+def test_small_files_that_dask_reads_in_unlike_blocks(tmp_path):
+    X, y = sample()
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y, g=np.arange(150) % 5)
+    dd.from_pandas(table, 6).to_parquet(tmp_path)
+    stored, options = dd.read_parquet(tmp_path), {"alphas": [0.1], "cv": 3}
+    expected = rc.cross_validate(X[:, :2], y, groups=table["g"], **options)
+    for features in stored[["x0", "x1"]], stored[["x0", "x1"]].values:
+        found = rc.cross_validate(features, stored["y"], groups=stored["g"], **options)
+        assert_allclose(found.scores, expected.scores)
+
+
 IN_MEMORY = {
     "loo": lambda X, y: rc.cross_validate(X, y, cv="loo"),
     "RidgeCV": lambda X, y: rc.RidgeCV().fit(X, y),

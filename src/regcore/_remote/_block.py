@@ -18,6 +18,8 @@ from regcore._validation import Floats
 from regcore.losses import Loss
 from regcore.solvers._problem import Problem
 
+_HEAVIEST = 1e250
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -50,6 +52,10 @@ class Block:
         self.scoring_weights = np.ones(n_rows)
         if sample_weight is not None:
             self.scoring_weights = check.as_row_weights(sample_weight, n_rows)
+            if self.scoring_weights.max() > _HEAVIEST:
+                raise ValueError(
+                    f"sample_weight is above {_HEAVIEST:g}, too much to add up: rescale it"
+                )
         self.offset = None
         if offset is not None:
             shape = (n_rows, reading.n_columns) if np.ndim(offset) == 2 else (n_rows,)

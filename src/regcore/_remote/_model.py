@@ -6,25 +6,23 @@ import numpy as np
 
 from regcore._engine import Solver
 from regcore._gram_design import GramDesign
-from regcore._remote._probes import pairs_of
+from regcore._remote._probes import Wish, pairs_of
 from regcore._remote._setting import Point, Setting
 from regcore._roots import face_root
-from regcore._validation import Floats, Indices
+from regcore._validation import Floats
 
 # The model is solved to this share of the tolerance, since rounds cost more than sweeps.
 _MODEL_SHARE = 1e-3
 _MOST_ITERATIONS = 1000
-# Beside the mean curvature: what a column gets if its own is lost in rounding.
-_LEAST_CURVATURE = 1e-14
+# Beside the mean curvature: the least for a column, whose own rounding or a sample may lose.
+_LEAST_CURVATURE, _LEAST_SAMPLED_CURVATURE = 1e-14, 0.5
 
 
 class Model:
     """The Hessian for some features at the point `anchor`, with the intercepts eliminated."""
 
-    def __init__(
-        self, setting: Setting, features: Indices, grams: Floats, anchor: Point, damping: float
-    ) -> None:
-        self._setting, self.features, self.anchor, self.damping = setting, features, anchor, damping
+    def __init__(self, setting: Setting, wish: Wish, grams: Floats, anchor: Point) -> None:
+        self._setting, self.wish, self.anchor, features = setting, wish, anchor, wish.features
         width, size = setting.width, len(features) * setting.width
         self._listed = (width * features[:, None] + np.arange(width)).ravel().astype(np.intc)
         joint = self._assemble(grams)
@@ -34,7 +32,8 @@ class Model:
             # The same added to every class changes nothing.
             self._inverse = np.linalg.pinv(joint[size:, size:], rtol=1e-13, hermitian=True)
         self._hessian = joint[:size, :size] - self._cross @ self._inverse @ self._cross.T
-        least = _LEAST_CURVATURE * (self.curvature or 1) * setting.norms[self._listed] ** 2
+        share = _LEAST_CURVATURE if wish.stride == 1 else _LEAST_SAMPLED_CURVATURE
+        least = share * (self.curvature or 1) * setting.norms[self._listed] ** 2
         np.fill_diagonal(self._hessian, np.maximum(self._hessian.diagonal(), least))
         self._design = GramDesign(setting.outline, width, self._listed, self._hessian)
 
@@ -42,8 +41,8 @@ class Model:
         """By (feature, output) on each side, with the intercept as a last feature."""
         setting, count = self._setting, grams.shape[1]
         lags, gains = (
-            np.append(setting.lags[self.features], 0),
-            np.append(setting.gains[self.features], 1),
+            np.append(setting.lags[self.wish.features], 0),
+            np.append(setting.gains[self.wish.features], 1),
         )
         joint = np.zeros((count, setting.width, count, setting.width))
         pairs = pairs_of(setting.problem.loss, setting.width)

@@ -14,7 +14,7 @@ from regcore._prediction import for_products, multiply_rows
 from regcore._remote._block import Block, Reading, shifted
 from regcore._team import Team
 from regcore._threads import cuts
-from regcore._validation import Floats, Indices
+from regcore._validation import Floats, Indices, as_shares
 from regcore.losses import Loss, Squared
 from regcore.solvers._problem import design_of
 
@@ -32,12 +32,20 @@ class Shifts(NamedTuple):
     targets: Floats
 
 
+class Wish(NamedTuple):
+    """For the Hessian of these features, with a loss's `damping`, from one row in `stride`."""
+
+    features: Indices
+    damping: float
+    stride: int
+
+
 class Probe(NamedTuple):
     """A fit's questions for one round. Its rows' weights, by `counts` of cells, sum to `total`.
 
     `coefs` and `levels` give a linear predictor, of every output, for each of `names`:
 
-        "point"    The loss and its gradient are wanted here; and the Hessian, for any `features`.
+        "point"    The loss and its gradient are wanted here; and the Hessian, if there is a `wish`.
         "step"     What led to the point. The loss is wanted at these shorter `lengths` of it.
         "base", "move", "anchor"
                    The dual point is the residual at the base, less the move times the curvature
@@ -50,9 +58,8 @@ class Probe(NamedTuple):
     names: tuple[str, ...]
     coefs: sparse.csr_array
     levels: Floats
+    wish: Wish | None
     lengths: Floats
-    features: Indices | None
-    damping: float
     anchor_damping: float
     retreat: float
 
@@ -99,17 +106,18 @@ def answer(
             )
             gradients += np.column_stack([pulls @ tile, pulls.sum(axis=1)])
         heights = np.cumsum([tally.n_pulls for tally in tallies])
-        gathered: dict[bytes, Any] = {}
+        gathered: dict[tuple[int, bytes], Any] = {}
         for tally, own_gradients in zip(tallies, np.split(gradients, heights[:-1]), strict=True):
             tally.reply["gradients"] = own_gradients
-            if (features := tally.probe.features) is not None:
-                if (key := features.tobytes()) not in gathered:
-                    gathered = {key: _gather(X, features, shifts)}
-                tally.reply["grams"] = tally.grams(gathered[key])
+            if (wish := tally.probe.wish) is not None:
+                if (key := (wish.stride, wish.features.tobytes())) not in gathered:
+                    gathered = {key: _gather(X, wish, shifts)}
+                tally.reply["grams"] = tally.grams(gathered[key], wish.stride)
     return [tally.reply for tally in tallies]
 
 
-def _gather(X: Any, features: Indices, shifts: Shifts) -> Any:
+def _gather(X: Any, wish: Wish, shifts: Shifts) -> Any:
+    X, features = X[:: wish.stride] if wish.stride > 1 else X, wish.features
     if not len(features):
         return np.empty((X.shape[0], 0))
     if len(features) < X.shape[1]:
@@ -134,7 +142,7 @@ class _Tally:
             self._offset = full[:, block.reading.outputs].T[probe.outputs]
         self._width = width = len(self._y)
         self._kernel = self._loss._kernel(width if self._loss._couples_outputs else 1)
-        self._curvature = np.zeros((width, block.n_rows * (probe.features is not None)))
+        self._curvature = np.zeros((width, block.n_rows * (probe.wish is not None)))
         self.n_pulls = width * (1 + ("move" in probe.names))
         self.reply: Reply = dict.fromkeys(["loss", "shorter", "gaps", "dual_squares", "reach"], 0.0)
 
@@ -153,10 +161,12 @@ class _Tally:
                 named[name] += self._offset[:, rows][:, kept]
         encoded = self._loss._encode(np.array(y.reshape(self._kernel.n_outputs, -1)))
         terms, point = partial(self._terms, encoded), named["point"]
-        values, residual, curvature, _ = terms(point, damping=probe.damping)
+        values, residual, curvature, _ = terms(
+            point, damping=probe.wish.damping if probe.wish else 0
+        )
         reply["loss"] += values @ weights
         pulls[:width, kept] = residual * weights
-        if probe.features is not None:
+        if probe.wish is not None:
             self._curvature[:, rows][:, kept] = curvature
         if "step" in named:
             shorter = [terms(point - (1 - t) * named["step"])[0] @ weights for t in probe.lengths]
@@ -191,14 +201,14 @@ class _Tally:
         dual: Floats = residual - curvature * move
         return dual
 
-    def grams(self, columns: Any) -> Floats:
+    def grams(self, columns: Any, stride: int) -> Floats:
         pairs, size = pairs_of(self._loss, self._width), columns.shape[1]
         grams, ones = np.zeros((len(pairs), size + 1, size + 1)), np.ones(columns.shape[0])
         for gram, (k, other) in zip(grams, pairs, strict=True):
             weights = self._weights * self._curvature[k] * (k == other or self._curvature[other])
             gram[size, size] = total = weights.sum()
-            if size and 0 < total < np.inf:
-                design = design_of(columns, ones, weights / total, Team(1), False, False)
+            if size and total < np.inf and (sampled := weights[::stride]).any():
+                design = design_of(columns, ones, as_shares(sampled), Team(1), False, False)
                 gram[size, :size] = gram[:size, size] = total * design.first_gradients
                 square = design.gram_of(np.arange(size, dtype=np.intc))
                 np.multiply(square, total, out=gram[:size, :size])

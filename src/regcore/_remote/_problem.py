@@ -82,7 +82,7 @@ class RemoteProblem(Problem):
             check.as_targets(np.empty((0, *self.output_shape)[: getattr(y, "ndim", 0)]), 0)
         elif like is None:
             offset_shape = _row_shape(source.columns["offset"])
-            self.reading = Reading(self.loss, self.levels, *offset_shape[:1])
+            self.reading = Reading(self.loss, self.levels, (*offset_shape, 1)[0])
             census = self.census()
             assert census.classes is not None
             self.classes = census.classes[census.by_class[0] > 0]

@@ -68,8 +68,10 @@ class RoundsRun(SmoothRun):
         self._exchange([descent.solve(np.inf, 0.0) for descent in descents])
         most = 0.0
         for outputs, descent in zip(self.problem.output_groups(), descents, strict=True):
-            setting, v = descent.setting, descent.v.w
-            is_real = np.abs(v) > self._outline.rounding * np.sqrt(2 * descent.loss) * setting.norms
+            setting, v = descent.setting, descent.here.v.w
+            is_real = (
+                np.abs(v) > self._outline.rounding * np.sqrt(2 * descent.here.loss) * setting.norms
+            )
             penalty = setting.new_penalty(self.problem.penalty._for_grid())
             most = max(most, least_alpha(penalty, v * is_real, setting.norms))
             self._descents.setdefault(outputs.start, descent)
@@ -130,12 +132,10 @@ class RoundsRun(SmoothRun):
         setting, solved = descent.setting, []
         for alpha in alphas.tolist():
             outcome = yield from descent.solve(alpha, self.problem.tol, polish)
-            point, df = (
-                outcome.point,
-                descent.degrees_of_freedom(outcome, alpha) if needs_df else np.nan,
-            )
-            coef = sparse.csr_array(point.w[None] / setting.scales)
-            solved.append((outcome._replace(point=None, df=df), coef, setting.intercepts(point)))  # type: ignore[arg-type]
+            if needs_df:
+                outcome = outcome._replace(df=descent.degrees_of_freedom(outcome, alpha))
+            coef = sparse.csr_array(descent.here.point.w[None] / setting.scales)
+            solved.append((outcome, coef, setting.intercepts(descent.here.point)))
             self.team.n_solved += 1
             if most_features is not None and coef.nnz > most_features * setting.width:
                 break
@@ -146,7 +146,7 @@ class RoundsRun(SmoothRun):
         for outputs, solved in zip(self.problem.output_groups(), by_group, strict=True):
             outcomes, coefs, intercepts = zip(*solved[:count], strict=True)
             records, rows = np.zeros(count, record_type), sparse.vstack(coefs, format="csr")
-            for name in Outcome._fields[1:]:
+            for name in Outcome._fields:
                 records[name] = [getattr(outcome, name) for outcome in outcomes]
             records["method"], own = Kernel.GRAM_CACHE, alphas[:, outputs.start % alphas.shape[1]]
             places = rows.indices.astype(np.intc), rows.indptr.astype(np.int64)
@@ -182,7 +182,7 @@ class RoundsRun(SmoothRun):
     def _load(self, probe: Probe) -> int:
         """The entries that a worker holds for it."""
         width: int = probe.outputs.stop - probe.outputs.start
-        side = 0 if probe.features is None else len(probe.features) + 1
+        side = 0 if probe.wish is None else len(probe.wish.features) + 1
         n_vectors = len(probe.levels) + 2 * width
         return int(
             n_vectors * self.problem.n_features + len(pairs_of(self.problem.loss, width)) * side**2

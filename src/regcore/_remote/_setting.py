@@ -9,9 +9,9 @@ from scipy import sparse
 from regcore import _labels, _penalty, penalties
 from regcore._gram_design import Outline
 from regcore._remote._census import Census
-from regcore._remote._probes import Probe, Reply, Shifts
+from regcore._remote._probes import Probe, Reply, Shifts, Wish
 from regcore._remote._problem import RemoteProblem
-from regcore._validation import Floats, Indices
+from regcore._validation import Floats
 from regcore.solvers._problem import Problem
 
 # A column is shifted if its mean is more than this many deviations from zero.
@@ -58,6 +58,7 @@ class Setting:
     ) -> None:
         self.problem, self.coordinates, self.outline = problem, coordinates, outline
         self._outputs, self._census, self._counts = outputs, census, counts
+        self.n_rows = census.features.count
         self.width = width = outputs.stop - outputs.start
         self.kernel = problem.loss._kernel(width if problem.loss._couples_outputs else 1)
         self.scales, self.norms = (np.repeat(x, width) for x in (outline.scales, outline.norms))
@@ -130,29 +131,19 @@ class Setting:
     def probe(
         self,
         named: dict[str, Point],
+        wish: Wish | None,
         lengths: Floats,
-        features: Indices | None,
-        dampings: tuple[float, float],
-        retreat: float,
+        anchor_damping: float = 0.0,
+        retreat: float = 0.0,
     ) -> Probe:
-        coefs = np.vstack(
-            [
-                self._coefs(x) + (0 if name in ("step", "move") else self.center)
-                for name, x in named.items()
-            ]
-        )
+        """The arguments are as in `Probe`."""
+        centres = (0 if name in ("step", "move") else self.center for name in named)
+        pairs = zip(named.values(), centres, strict=True)
+        coefs = np.vstack([self._coefs(point) + centre for point, centre in pairs])
         levels = np.concatenate([point.levels for point in named.values()]) - coefs @ self.lags
         rows = self._counts, self._census.features.total, self._outputs
-        return Probe(
-            *rows,
-            tuple(named),
-            sparse.csr_array(coefs),
-            levels,
-            lengths,
-            features,
-            *dampings,
-            retreat,
-        )
+        predictors = tuple(named), sparse.csr_array(coefs), levels
+        return Probe(*rows, *predictors, wish, lengths, anchor_damping, retreat)
 
     def gradient(self, reply: Reply, of_dual: bool = False) -> Point:
         """Minus that of the loss."""

@@ -73,31 +73,33 @@ class Source:
         """The blocks' lengths. If they are unknown, this reads a column, or failing that X."""
         if self.sizes is None:
             cheapest = next(filter(is_dask, self.columns.values()), self.X)
-            counts = _reduce(_length, _joined, {"X": cheapest})
-            self.sizes = tuple(counts)
-            check_shape((sum(counts), self.template.shape[1]))
+            self.sizes = _count_rows(cheapest)
+            check_shape((sum(self.sizes), self.template.shape[1]))
         return self.sizes
 
     def align(self, name: str, value: Any) -> Any:
         if not is_dask(value):
             return self._spread(name, value)
         value = _simplified(name, value)
+        _check_order("X", self.X)
+        _check_order(name, value)
         if isinstance(value, da.Array) and value.ndim == 0:
             return value.compute()
         if isinstance(value, da.Array) and any(map(math.isnan, value.shape[1:])):
             raise ValueError(f"{name} has an unknown number of columns: call compute_chunk_sizes()")
         if _sizes(value) == self.sizes and _count_blocks(value) == _count_blocks(self.X):
             return value
-        if not isinstance(value, da.Array):
-            value = value.to_dask_array(lengths=True)
-        elif _sizes(value) is None:
-            value = value.copy().compute_chunk_sizes()
+        if _sizes(value) is None:
+            empty = np.asarray(value._meta)[:0]
+            empty = np.empty((0, *value.shape[1:]), empty.dtype)
+            value = _map(partial(_apply, np.asanyarray), {"X": value}, empty, _count_rows(value))
         return value.rechunk(self._chunks_for(name, value))
 
     def _spread(self, name: str, value: Any) -> Any:
         """A vector in memory goes to the workers once."""
         if value is None or hasattr(value, "toarray") or not np.ndim(value):
             return value
+        _check_order("X", self.X)
         array = np.asanyarray(value)
         return da.from_array(array, self._chunks_for(name, array), name=False).persist()
 
@@ -133,11 +135,11 @@ def _apply(function: Callable[[Any], Any], X: Any) -> Any:
     return function(X)
 
 
-def _map(visit: Callable[..., Any], inputs: dict[str, Any], empty: Any) -> Any:
+def _map(visit: Callable[..., Any], inputs: dict[str, Any], empty: Any, sizes: Any = None) -> Any:
     name, rest = f"regcore-{uuid.uuid4().hex}", (0,) * (empty.ndim - 1)
     tasks, dependencies = _tasks(visit, inputs, empty)
     layer: dict[Any, Any] = {(name, index, *rest): task for index, task in enumerate(tasks)}
-    sizes = _sizes(inputs["X"]) or (np.nan,) * len(tasks)
+    sizes = sizes or _sizes(inputs["X"]) or (np.nan,) * len(tasks)
     graph = HighLevelGraph.from_collections(name, layer, dependencies)
     return da.Array(graph, name, (sizes, *((size,) for size in empty.shape[1:])), meta=empty)
 
@@ -149,6 +151,23 @@ def _simplified(name: str, collection: Any) -> Any:
     if not hasattr(collection, "simplify") or not hasattr(collection, "to_dask_array"):
         raise TypeError(f"{name} must be a Dask array or frame, not a {type(collection).__name__}")
     return collection.simplify()
+
+
+def _check_order(name: str, collection: Any) -> None:
+    """Rows are matched by position, across collections and across rounds."""
+    if any(map(_is_shuffle_barrier, collection.__dask_graph__().values())):
+        raise ValueError(
+            f"{name} comes from a shuffle (as in a merge or set_index), whose rows can arrive in "
+            "another order each time: store the whole frame and read it back, or persist() it"
+        )
+
+
+def _is_shuffle_barrier(task: Any) -> bool:
+    """Of a frame's shuffle by disk or between workers. One by tasks keeps its order."""
+    function = task[0] if type(task) is tuple and task else getattr(task, "func", None)
+    name = getattr(function, "__module__", None), getattr(function, "__name__", None)
+    kind = type(getattr(task, "spec", None)).__name__
+    return name == ("dask.dataframe.shuffle", "barrier") or kind == "DataFrameShuffleSpec"
 
 
 def _sizes(collection: Any) -> tuple[int, ...] | None:
@@ -197,10 +216,13 @@ def _tasks(
 
 
 def _reduce(
-    visit: Callable[..., Any], combine: Callable[[list[Any]], Any], inputs: dict[str, Any]
+    visit: Callable[..., Any],
+    combine: Callable[[list[Any]], Any],
+    inputs: dict[str, Any],
+    empty: Any = None,
 ) -> Any:
     name = f"regcore-{uuid.uuid4().hex}"
-    tasks, dependencies = _tasks(visit, inputs, [0] if visit is _length else None)
+    tasks, dependencies = _tasks(visit, inputs, empty)
     layer: dict[Any, Any] = {(name, index): task for index, task in enumerate(tasks)}
     level, join = list(layer), partial(_combine_some, combine)
     while len(level) > 1:
@@ -255,9 +277,10 @@ def _combine_some(combine: Callable[[list[Any]], Any], results: list[Any]) -> An
     return combine(found) if len(found) > 1 else next(iter(found), None)
 
 
-def _length(X: Any) -> list[int]:
-    return [X.shape[0]]
+def _count_rows(collection: Any) -> tuple[int, ...]:
+    lengths = _reduce(_length, np.concatenate, {"X": collection}, empty=np.zeros(1, int))
+    return tuple(lengths.tolist())
 
 
-def _joined(lists: list[list[int]]) -> list[int]:
-    return [item for each in lists for item in each]
+def _length(X: Any) -> Any:
+    return np.array([X.shape[0]])
