@@ -50,10 +50,10 @@ def _lender(name: str) -> str | None:
 
 
 @cache
-def _warm_up(call: str, shape: str, seed: int) -> None:
+def _warm_up(call: str, shape: str, form: str, seed: int) -> None:
     """Whatever is imported on first use must not count toward a child's cut-off."""
     contest = CALLS[call].build(
-        Sample("sparse" if shape in SPARSE_SHAPES else "tall", "tiny", "plain", seed)
+        Sample("sparse" if shape in SPARSE_SHAPES else "tall", "tiny", form, seed)
     )
     contest.ours()
     for peer in contest.peers.values():
@@ -64,12 +64,14 @@ def _advance(name: str, records: dict[str, timing.Record], seed: int, is_timed: 
     call, *data = name.split("/")
     if (lender := _lender(name)) and lender not in records:
         _advance(lender, records, seed, is_timed=False)
-    _warm_up(call, data[0], seed)
+    _warm_up(call, data[0], "pandas" if data[-1] == "pandas" else "plain", seed)
     sample = Sample(*data, seed)
     # Or else the first timed run would make it.
     _ = sample.X, sample.weights
     contest = CALLS[call].build(sample)
-    if name not in records:
+    if name not in records and data[-1] in timing.UNFORKED:
+        records[name] = {key: records[lender][key] for key in ("cpu", "peers", "fault")}
+    elif name not in records:
         records[name] = timing.calibrate(contest, lender and records[lender]["peers"])
     if is_timed:
         records[name] |= timing.time_case(contest, records[name]["peers"], data[-1])
@@ -118,8 +120,8 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     timing.thread_pools().limit(limits=1)
     blas_libraries()
-    # A grid search leaves threads in this process, which must not fork after that.
-    for name in sorted(names, key=lambda name: name.endswith("grid-search")):
+    # These leave threads in this process, which must not fork after that.
+    for name in sorted(names, key=lambda name: name.endswith(timing.UNFORKED)):
         if name in records and (options.calibrate or "times" in records[name]):
             continue
         if time.monotonic() > end:

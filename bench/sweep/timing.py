@@ -27,6 +27,9 @@ LONGEST_LIMIT = 40.0
 # Outputs agree if their mean difference is this share of their mean size; float32 needs that.
 AGREEMENT = 1e-3
 
+# Their workers or threads do not survive a fork, so they run in the sweep's own process.
+UNFORKED = "polars", "grid-search"
+
 Record = dict[str, Any]
 
 
@@ -155,12 +158,13 @@ def time_case(contest: Contest, peers: dict[str, Record], form: str) -> Record:
     counts = (1,) if form == "one-thread" else (n_cores, 1)
 
     def measure(call: Callable[[], Any], threads: int, limit: float) -> Any:
-        if form != "grid-search":
+        if form not in UNFORKED:
             return _in_child(threads, partial(_wall_time, call, limit))
         # In this process, whose workers are started once and then kept, as a user's are.
         os.environ.pop("OMP_NUM_THREADS", None)
-        call()
-        return _wall_time(call, 0)
+        with thread_pools().limit(limits=threads):
+            call()
+            return _wall_time(call, 0)
 
     ours = measure(contest.ours, counts[0], LONGEST_LIMIT)
     if ours is None:
@@ -172,6 +176,9 @@ def time_case(contest: Contest, peers: dict[str, Record], form: str) -> Record:
         rivals = own if library == "scikit-learn" else peers
         least = min(peer["cpu"] or math.inf for peer in rivals.values())
         for name, peer in own.items():
+            if form in UNFORKED and not peer["cpu"]:
+                # Nothing could cut it off.
+                continue
             if (peer["cpu"] or math.inf) > FINALIST_RATIO * least:
                 continue
             call, limit = partial(contest.peers[name], peer["tol"]), CUT_OFF_RATIO * seconds
