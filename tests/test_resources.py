@@ -206,6 +206,25 @@ def test_omp_num_threads_limits_the_default(monkeypatch):
     assert default_thread_count() == 1
 
 
+def test_importing_loads_neither_the_solvers_nor_more_of_scipy():
+    code = (
+        "import sys, scipy.linalg, scipy.sparse; before = set(sys.modules); import regcore; "
+        "print(*set(sys.modules) - before)"
+    )
+    added = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not [name for name in added if name.startswith(("scipy", "sklearn", "tqdm"))]
+    assert "regcore.solvers" not in added
+
+
+def test_threads_can_be_the_first_to_use_each_name():
+    code = (
+        "import regcore; from concurrent.futures import ThreadPoolExecutor; "
+        "names = regcore.__all__; "
+        "print(len(list(ThreadPoolExecutor(len(names)).map(lambda n: getattr(regcore, n), names))))"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == len(rc.__all__)
+
+
 def test_the_functions_do_not_import_scikit_learn():
     code = (
         "import sys, regcore; regcore.cross_validate([[1], [2]], [1, 3], cv=2); "

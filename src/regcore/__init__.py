@@ -3,17 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from regcore import diagnostics, losses, penalties, prox
+from regcore import losses, penalties
 from regcore._config import __version__, show_config
-from regcore._minimize import minimize
-from regcore._remote._accumulator import Accumulator
 from regcore._results import Fit, Path
-from regcore._shrinkage import james_stein
-from regcore.selection import CrossValidation, cross_validate
-from regcore.solvers import basis_pursuit, best_subset, path, solve
 
 if TYPE_CHECKING:
-    from regcore import plot
+    from regcore import diagnostics, plot, prox
+    from regcore._minimize import minimize
+    from regcore._remote._accumulator import Accumulator
+    from regcore._shrinkage import james_stein
     from regcore.estimators import (
         BayesianRidge,
         BestSubset,
@@ -44,6 +42,8 @@ if TYPE_CHECKING:
         enet_path,
         lasso_path,
     )
+    from regcore.selection import CrossValidation, cross_validate
+    from regcore.solvers import basis_pursuit, best_subset, path, solve
 
 __all__ = [
     "Accumulator",
@@ -95,13 +95,31 @@ __all__ = [
 ]
 
 
+# These load on first use. So do the estimators, for which scikit-learn takes about a second.
+_SUBMODULES = "diagnostics", "plot", "prox"
+_HOMES = {
+    "Accumulator": "_remote._accumulator",
+    "CrossValidation": "selection",
+    "basis_pursuit": "solvers",
+    "best_subset": "solvers",
+    "cross_validate": "selection",
+    "james_stein": "_shrinkage",
+    "minimize": "_minimize",
+    "path": "solvers",
+    "solve": "solvers",
+}
+
+
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("regcore.plot")
-    # The estimators load on first use, because importing scikit-learn takes about a second.
     if name not in __all__:
         raise AttributeError(f"module 'regcore' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module("regcore.estimators"), name)
+    # Two threads that entered one of these packages by different modules could deadlock.
+    import_module("regcore.solvers")
+    import_module("regcore.selection")
+    if name in _SUBMODULES:
+        return import_module(f"regcore.{name}")
+    home = import_module(f"regcore.{_HOMES.get(name, 'estimators')}")
+    globals()[name] = value = getattr(home, name)
     return value
 
 

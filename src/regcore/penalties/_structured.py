@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from regcore import _penalty
 from regcore._categories import Levels, widths
@@ -193,6 +192,8 @@ class SLOPE(_Norm):
         if self.weights is not None:
             repeats = -(-layout.size // len(self.weights))
             return SortedPenalty(layout, np.repeat(np.array(self.weights), repeats))
+        from scipy.special import ndtri
+
         shares = np.arange(1, layout.size + 1) / layout.size
         return SortedPenalty(layout, -ndtri(_FALSE_DISCOVERY_RATE / 2 * shares))
 
