@@ -83,11 +83,11 @@ TEMPLATE void short_combine_block(int n, int count, const int16_t *A, int depth,
             *(singles *)(out + (ptrdiff_t)k * n + d * SINGLES) += sum[d][k];
 }
 
-/* With `dots`, that is the output; otherwise `sums` is. */
+/* The output is `dots` if `is_dots`, and otherwise `sums`. */
 TEMPLATE void short_tile(int n, int count, const int16_t *A, const float *x, int first, int breadth,
-                         double *dots, float *sums, ptrdiff_t ld) {
-    const int depth = breadth <= 2 && (dots || LANES < 8) ? 4 : 2;
-    if (sums) {
+                         double *dots, float *sums, ptrdiff_t ld, int is_dots) {
+    const int depth = breadth <= 2 && (is_dots || LANES < 8) ? 4 : 2;
+    if (!is_dots) {
         for (int i = 0; i < n; i += depth * SINGLES)
             short_combine_block(n, count, A + i, depth, x + first * ld, ld, breadth,
                                 sums + (ptrdiff_t)first * n + i);
@@ -101,23 +101,26 @@ TEMPLATE void short_tile(int n, int count, const int16_t *A, const float *x, int
 }
 
 TEMPLATE void short_vectors(int n, int count, const int16_t *A, int n_vectors, const float *x,
-                            double *dots, float *sums, ptrdiff_t ld) {
+                            double *dots, float *sums, ptrdiff_t ld, int is_dots) {
     for (int k = 0; k < n_vectors; k += BREADTH) {
-#define SOME(breadth) short_tile(n, count, A, x, k, breadth, dots, sums, ld)
+#define SOME(breadth) short_tile(n, count, A, x, k, breadth, dots, sums, ld, is_dots)
         BY_BREADTH(n_vectors - k);
 #undef SOME
     }
 }
 
-__attribute__((nonnull)) static void short_dots(int n, int count, const int16_t *A, int n_vectors,
-                                                const float *x, double *out, ptrdiff_t ld) {
-    for (ptrdiff_t l = 0; l < count; l += SHORT_TILE)
-        short_vectors(n, least(SHORT_TILE, count - l), A + l * n, n_vectors, x, out + l, NULL, ld);
+static void short_dots(int n, int count, const int16_t *A, int n_vectors, const float *x,
+                       double *out, ptrdiff_t ld) {
+    for (ptrdiff_t l = 0; l < count; l += SHORT_TILE) {
+        const int some = least(SHORT_TILE, count - l);
+        short_vectors(n, some, A + l * n, n_vectors, x, out + l, NULL, ld, 1);
+    }
 }
 
-__attribute__((nonnull)) static void short_combine(int n, int count, const int16_t *A,
-                                                   int n_vectors, const float *c, ptrdiff_t ld,
-                                                   float *out) {
-    for (ptrdiff_t l = 0; l < count; l += SHORT_TILE)
-        short_vectors(n, least(SHORT_TILE, count - l), A + l * n, n_vectors, c + l, NULL, out, ld);
+static void short_combine(int n, int count, const int16_t *A, int n_vectors, const float *c,
+                          ptrdiff_t ld, float *out) {
+    for (ptrdiff_t l = 0; l < count; l += SHORT_TILE) {
+        const int some = least(SHORT_TILE, count - l);
+        short_vectors(n, some, A + l * n, n_vectors, c + l, NULL, out, ld, 0);
+    }
 }
