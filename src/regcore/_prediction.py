@@ -123,10 +123,11 @@ def _suits_kernels(X: NDArray[Any], coef: Floats) -> bool:
 
 def _multiply_in_place(X: NDArray[Any], coef: Floats) -> Floats:
     vectors = np.require(np.atleast_2d(coef), np.float64, ["C", "A"])
-    out = np.zeros((len(vectors), len(X)))
-    cost = product_cost(*X.shape, len(vectors))
+    n_rows, n_features = X.shape
+    out = np.zeros((len(vectors), n_rows))
+    cost = product_cost(n_rows, n_features, len(vectors))
     with closing(Team(blas_thread_count() if cost > _WORTH_THREADS else 1)) as team:
-        bands = _in_place.bands(*X.shape, team)
+        bands = _in_place.bands(n_rows, n_features, team)
         team.map(partial(_in_place.add_times_each, X, vectors, out), bands, cost)
     return out.T if coef.ndim == 2 else out[0]
 

@@ -175,12 +175,13 @@ class _Inverse:
         )
         self._team.check()
         image: Floats = np.sum(parts, axis=0)[: len(x)] * (size * self._scale)
-        return image + system.shifts * x + system.lift * (system.lift @ x)
+        image = image + system.shifts * x + system.lift * (system.lift @ x)
+        return image
 
     def solve(self, right_side: Floats) -> Floats | None:
         """None if the steps run out."""
         lengths = self._directions[: self._count] @ right_side
-        x = lengths @ self._directions[: self._count]
+        x: Floats = lengths @ self._directions[: self._count]
         residual = right_side - lengths @ self._images[: self._count]
         while np.linalg.norm(residual) > _ROUND_REDUCTION * np.linalg.norm(right_side):
             if (k := self._count) == len(self._images):

@@ -55,8 +55,9 @@ class FaceHessian:
     def _entry(self, k: int, other: int) -> Floats:
         if self._is_coupled and self._frame.turn is None and k == other:
             # For a nearly certain class p - p^2 cancels, and the Hessian would not be semidefinite.
-            rest: Floats = np.delete(self._curvature, k, axis=0).sum(axis=0)
-            return rest * self._curvature[k] * self._weights
+            rest = np.delete(self._curvature, k, axis=0).sum(axis=0)
+            variance: Floats = rest * self._curvature[k] * self._weights
+            return variance
         own, others = self._turn[[k, other]]
         entry: Floats = (own * others) @ self._curvature
         if self._is_coupled:
