@@ -75,7 +75,7 @@ def _draw_contours(
     across, up = np.linspace(low, high, _PIXELS).T
     # A spline may overshoot, where no loss is negative.
     losses = surface(across, up).T.clip(0)
-    met = 0.0 if contact is None else float(surface.ev(*contact))
+    met = 0.0 if contact is None else surface.ev(*contact).item()
     least, most = losses.min(), np.quantile(losses, 0.8)
     if not most - least > 1e-12 * most:
         return
