@@ -175,8 +175,8 @@ class _Inverse:
         )
         self._team.check()
         image: Floats = np.sum(parts, axis=0)[: len(x)] * (size * self._scale)
-        image = image + system.shifts * x + system.lift * (system.lift @ x)
-        return image
+        product: Floats = image + system.shifts * x + system.lift * (system.lift @ x)
+        return product
 
     def solve(self, right_side: Floats) -> Floats | None:
         """None if the steps run out."""
