@@ -79,6 +79,13 @@ def test_a_list_is_the_folds():
     assert_allclose(path.validation_scores, found.scores[:, 0])
 
 
+def test_r2_is_refused_where_an_offset_hides_the_variance_of_y():
+    X, y = sample()
+    folds = [filled(X[k::2], y[k::2], np.ones(75), X[k::2, 0]) for k in range(2)]
+    with pytest.raises(TypeError, match="'r2' needs the data in memory"):
+        rc.cross_validate(folds, scoring="r2")
+
+
 def test_frames_keep_their_names_and_levels():
     X, y = sample()
     table = pd.DataFrame({"a": X[:, 0], "kind": pd.Categorical(np.sort(X[:, 1].astype(int)))})

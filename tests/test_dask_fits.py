@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 
 import regcore as rc
 from regcore import losses
-from regcore._remote import _descent, _folds, _roster, _start
+from regcore._remote import _descent, _folds, _roster, _run, _start
 from regcore.penalties import L1L2, L2, L21, MCP, SLOPE, GroupL2, Lq, Nuclear
 from tests.clusters import SMOOTH, assert_same_fit, assert_same_path, cut, rounds, sample
 
@@ -196,6 +196,27 @@ def test_a_terrible_start_does_not_loosen_the_proof(cause, alpha):
     (X, y), far = sample("poisson", 8000, 4), np.array([7.0, 0, 0, 0])
     options = {cause: {"init": far, "penalty": L2(center=far), "offset": X @ far}[cause]}
     assert_same_fit(*both(rc.solve, X, y, rows=8000, alpha=alpha, loss="poisson", **options), 1e-3)
+
+
+@pytest.mark.parametrize("mean", [1e4, 1e7])
+def test_a_free_column_of_ones_serves_as_an_intercept_of_any_size(wide, monkeypatch, mean):
+    monkeypatch.setattr(_run, "SMALL_SIZE", 0)
+    X, y = sample()
+    expected, ones = rc.solve(X, y, 0.05), np.ones((150, 1))
+    options = {"fit_intercept": False, "penalty_factor": [*[1] * 12, 0]}
+    found = rc.solve(*cut(np.hstack([X, ones]), y + mean), 0.05, **options)
+    assert found.converged
+    assert abs(found.objective - expected.objective) <= found.gap <= 1e-6 * found.objective
+
+
+def test_standardising_sees_through_huge_means():
+    X, y = sample("logistic")
+    far, options = X + 1e12, {"loss": "logistic", "standardize": True}
+    found, expected = (
+        rc.solve(*cut(far, y), 0.05, **options),
+        rc.solve(far - 1e12, y, 0.05, **options),
+    )
+    assert abs(found.objective - expected.objective) <= found.gap + expected.gap < 1e-12
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

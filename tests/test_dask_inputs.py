@@ -169,6 +169,17 @@ def test_small_files_that_dask_reads_in_unlike_blocks(tmp_path):
         assert_allclose(found.scores, expected.scores)
 
 
+def test_a_lazy_scalar_is_a_constant_and_other_collections_are_refused():
+    X, y = frames(*sample())
+    assert_allclose(rc.solve(X, y, 99, offset=y.mean()).intercept, 0, atol=1e-12)
+    with pytest.raises(TypeError, match="must be a Dask array or frame"):
+        rc.solve(dask.delayed(np.ones)((3, 2)), np.ones(3))
+    with pytest.raises(ValueError, match="two-dimensional"):
+        rc.solve(y, y)
+    with pytest.raises(ValueError, match="has 3 features, but the fit has 12"):
+        rc.solve(X, y).predict(da.ones((5, 3)))
+
+
 IN_MEMORY = {
     "loo": lambda X, y: rc.cross_validate(X, y, cv="loo"),
     "RidgeCV": lambda X, y: rc.RidgeCV().fit(X, y),
@@ -177,6 +188,10 @@ IN_MEMORY = {
     "hinge": lambda X, y: rc.solve(X, y > 20, loss="hinge", penalty="l2"),
     "concave": lambda X, y: rc.solve(X, y, loss="poisson", penalty=MCP()),
     "relax": lambda X, y: rc.path(X, y, loss="poisson", relax=1),
+    "only y": lambda X, y: rc.solve(X.compute(), y),
+    "only labels": lambda X, y: rc.solve(X.compute(), y > 20, loss="logistic"),
+    "chunk": lambda X, y: rc.Accumulator().add(X, y),
+    "shrinkage": lambda X, y: rc.james_stein(y),
     "pursuit": rc.basis_pursuit,
     "Bayes": lambda X, y: rc.BayesianRidge().fit(X, y),
     "network": lambda X, y: rc.MLPRegressor().fit(X, y),

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regcore._validation import Floats
-
 
 def is_dask(value: Any) -> bool:
     kind = type(value)
@@ -27,22 +25,36 @@ def is_elsewhere(X: Any) -> bool:
     return type(X) is not np.ndarray and (is_dask(X) or is_accumulated(X))
 
 
+def refuse_if_dask(name: str, value: Any) -> None:
+    if is_dask(value):
+        raise TypeError(
+            f"this needs the data in memory: if {name} fits there, pass {name}.compute()"
+        )
+
+
 def refuse_if_elsewhere(X: Any) -> None:
-    if is_elsewhere(X):
-        remedy = "pass the rows, not an Accumulator"
-        remedy = "if X fits there, pass X.compute()" if is_dask(X) else remedy
-        raise TypeError(f"this method needs the data in memory: {remedy}")
+    refuse_if_dask("X", X)
+    if is_accumulated(X):
+        raise TypeError("this needs the data in memory: pass the rows, not an Accumulator")
 
 
-def by_blocks(method: Callable[..., Any], shape: tuple[int, ...], X: Any, offset: Any) -> Floats:
+def by_blocks(
+    method: Callable[..., Any], shape: tuple[int, ...], X: Any, offset: Any
+) -> NDArray[np.float64]:
     """For a Dask X, a lazy array of method(X=X, offset=offset), whose rows have this shape."""
     from regcore._remote._source import Source
 
-    lazy: Floats = Source(X, offset=offset).map(method, np.empty((0, *shape)))
+    source = Source(X, offset=offset)
+    if isinstance(source.template, np.ndarray):
+        # The wrong number of columns is an error now, and not on a worker.
+        method(X=np.zeros((1, source.template.shape[1])))
+    lazy: NDArray[np.float64] = source.map(method, np.empty((0, *shape)))
     return lazy
 
 
-def by_rows(function: Callable[[Floats], NDArray[Any]], predictor: Any) -> NDArray[Any]:
+def by_rows(
+    function: Callable[[NDArray[np.float64]], NDArray[Any]], predictor: Any
+) -> NDArray[Any]:
     """function(predictor), for one that treats each row alone. A Dask array stays lazy."""
     if not is_dask(predictor):
         return function(predictor)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regcore._elsewhere import is_dask
+from regcore._elsewhere import is_dask, refuse_if_dask
 from regcore._validation import Floats, as_weights, check_finite, check_given
 
 
 def read_labels(y: Any, n_rows: int) -> NDArray[Any]:
     check_given(y)
+    refuse_if_dask("y", y)
     labels = np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from regcore._elsewhere import refuse_if_dask
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intc]
 Mask = NDArray[np.bool_]
@@ -52,6 +54,7 @@ def check_flag(name: str, value: Any) -> bool:
 def as_numbers(name: str, value: Any) -> NDArray[Any]:
     """An array of real numbers, in the type that they came in where there is one."""
     if type(value) is not np.ndarray:
+        refuse_if_dask(name, value)
         if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
             raise ValueError(f"{name} has masked entries: fill or drop them")
         try:

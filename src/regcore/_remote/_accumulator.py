@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regcore._categories import Levels, find_levels
+from regcore._elsewhere import refuse_if_dask
 from regcore._matrix import Names, check_memory, check_new_rows
 from regcore._remote._block import Block, Reading
 from regcore._remote._moments import Moments, pool, roots
@@ -42,6 +43,7 @@ class Accumulator:
         self.feature_names: Names = None
         self.levels: Levels = None
         self._output_shape: tuple[int, ...] = ()
+        self._has_offset = False
         # The fields of `Moments`, so that a pickle names no private class.
         self._sums: tuple[float, int, Floats, Floats, Floats] | None = None
 
@@ -65,6 +67,8 @@ class Accumulator:
         offset: ArrayLike | None = None,
     ) -> Self:
         """Add a chunk of rows, given as to `solve`. A chunk that is refused changes nothing."""
+        for name, value in ("X", X), ("y", y):
+            refuse_if_dask(name, value)
         if np.shape(X)[:1] == np.shape(y)[:1] == (0,):
             return self
         chunk, shape = Accumulator(), np.shape(y)[1:]
@@ -72,6 +76,7 @@ class Accumulator:
         block = Block(Reading(Squared(), levels, *shape[:1]), X, y, sample_weight, offset)
         chunk.n_features, chunk.feature_names, chunk.levels = block.X.shape[1], block.names, levels
         chunk._output_shape, width = shape, block.X.shape[1] + block.y.shape[1]
+        chunk._has_offset = offset is not None
         self._check_like(chunk)
         if width > MOST_COLUMNS:
             raise ValueError(
@@ -91,6 +96,7 @@ class Accumulator:
         if self.n_features is None:
             self.n_features, self.feature_names = other.n_features, other.feature_names
             self.levels, self._output_shape = other.levels, other._output_shape
+        self._has_offset |= other._has_offset
         self._keep(pool([self._moments, other._moments]))
         return self
 

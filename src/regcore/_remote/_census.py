@@ -56,7 +56,13 @@ def take_census(
         design = block.design(weights, others[:, 0])
         means, is_faint = design.centres, np.zeros(design.n_features)
         is_faint[design.faint_features] = 1
-        features = Moments(own.total, own.count, means, 0 * means, np.square(design.norms))
+        offsets, spreads = np.zeros_like(means), np.square(design.norms)
+        # Such a mean has too few digits to be merged with others.
+        if len(far := np.flatnonzero((np.abs(means) > 1e3 * design.norms) & (spreads > 0))):
+            columns = block.matrix[:, far]
+            columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
+            offsets[far] = weights @ (columns - means[far]) / own.total
+        features = Moments(own.total, own.count, means, offsets, spreads)
         by_class = np.array([np.bincount(codes, weights), np.bincount(codes)], np.float64)
         return Census(features, own, is_faint, classes, by_class)
 

@@ -82,7 +82,7 @@ class Descent:
             yield from self._begin(alpha)
         proof = Proof(self.setting, alpha, tol, self._null_loss, self.here)
         has_free, last_energy = self._roster.has_free or not alpha, math.inf
-        most, status = self.setting.problem.max_iter, Status.OUT_OF_ITERATIONS
+        most = self.setting.problem.max_iter
         for n_iter in range(1, most + 1):
             plan = self._plan(alpha, 0 if polish else tol)
             if alpha == math.inf and math.sqrt(plan.energy * proof.objective) <= proof.noise:
@@ -91,17 +91,18 @@ class Descent:
             # A dual point cannot be much better than the step was short.
             is_near = plan.gain < 1e4 * proof.target and self._model.wish.stride == 1
             wants_dual = is_near or self._is_squared or has_free or n_iter == most
+            model, last_energy = self._model, plan.energy
             reply = yield from self._search(plan, alpha, proof, wish, wants_dual)
             if reply is None:
-                status = Status.STALLED
+                proof.give_up()
                 break
-            proof.note(self.here, reply, last_energy := plan.energy, wants_dual)
+            proof.note(self.here, reply, plan.energy, model if wants_dual else None)
             if has_free:
                 proof.watch_free_features(reply["reach"], plan.energy)
             is_rough = polish and plan.gain > 64 * _EPSILON * proof.objective and proof.n_idle < 2
             if proof.status is not None and not (is_rough and proof.status == Status.CONVERGED):
                 break
-        status = status if proof.status is None else proof.status
+        status = Status.OUT_OF_ITERATIONS if proof.status is None else proof.status
         gap = proof.gap if self.setting.kernel.has_dual else math.nan
         return Outcome(proof.objective, self.here.loss, gap, plan.df, status, n_iter)
 

@@ -68,8 +68,8 @@ def make_remote_folds(problem: Problem, cv: Any, groups: Any, random_state: Any)
 
 def _repeatable(cv: Any, random_state: Any) -> tuple[Any, Any]:
     """A worker that is lost must be replaced by one that makes the same folds."""
-    if not isinstance(random_state, Integral):
-        random_state = as_random_state(random_state).randint(2**31)
+    if random_state is None:
+        random_state = as_random_state(None).randint(2**31)
     if getattr(cv, "shuffle", True) and getattr(cv, "random_state", 0) is None:
         cv = copy.copy(cv)
         cv.random_state = as_random_state(None).randint(2**31)

@@ -81,6 +81,22 @@ class Model:
         energy = float(d @ self._hessian @ d + lift @ v.levels)
         return Point(move, lift - self._inverse @ (d @ self._cross)), max(energy, 0.0), df
 
+    def without_rounding(self, v: Floats, point: Point, alpha: float, error: float) -> Floats:
+        """v, but zero for the unpenalised coordinates if a change of `error` in y would make it so.
+
+        A large coefficient has too few digits to cancel its gradient any further.
+        """
+        setting, listed = self._setting, self._listed
+        is_free = (setting.factors[listed] == 0) | (alpha == 0)
+        if is_free.any():
+            is_inside = setting.penalty.pieces_at(listed, point.w[listed], 0.0)[0]
+            places = np.flatnonzero(is_free & is_inside & (setting.norms[listed] != 0))
+            root = face_root(self._hessian, places, np.zeros(len(places)))[0]
+            if np.linalg.norm(root @ v[listed[places]]) <= error:
+                v = v.copy()
+                v[listed[places]] = 0
+        return v
+
     def degrees_of_freedom(self, point: Point, alpha: float) -> float:
         """The trace of the hat matrix, for an elastic net."""
         listed, penalty = self._listed, self._setting.penalty

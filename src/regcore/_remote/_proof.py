@@ -7,10 +7,11 @@ import numpy as np
 
 from regcore._gram_design import certify
 from regcore._ledger import Status
+from regcore._remote._model import Model
 from regcore._remote._probes import Reply
 from regcore._remote._setting import Point, Setting
 
-_MOST_IDLE_STEPS, _RUNAWAY_STEPS = 6, 5
+_SETTLED_STEPS, _MOST_IDLE_STEPS, _RUNAWAY_STEPS = 3, 6, 5
 # Beside the null loss, a fall of this size is no progress.
 _VANISHING_SHARE = 1e-10
 
@@ -25,9 +26,10 @@ class Place(NamedTuple):
 
 
 class Proof:
-    """Keeps the best lower bound at one alpha. The fit has converged if
+    """Keeps the best lower bound at one alpha.
 
-    gap + rounding allowance <= max(tol * objective, a few roundings of the null loss).
+    The fit has converged if the gap, with an allowance for rounding, is at most tol * objective;
+    or once steps gain nothing, if it is within a few roundings of the null loss.
     """
 
     def __init__(
@@ -68,16 +70,21 @@ class Proof:
         """None while there is reason to go on."""
         if self._is_endless:
             return Status.UNBOUNDED
-        if self.gap <= self.target and not self.n_runaways:
+        target = self.target if self.n_idle >= _SETTLED_STEPS else self._tol * self.objective
+        if self.gap <= target and not self.n_runaways:
             return Status.CONVERGED
         return Status.STALLED if self.n_idle >= _MOST_IDLE_STEPS else None
 
-    def note(self, here: Place, reply: Reply, energy: float, has_dual: bool) -> None:
-        """After a step whose d'Hd was `energy`. The reply may have a dual point."""
+    def give_up(self) -> None:
+        """No step descends."""
+        self.n_idle = _MOST_IDLE_STEPS
+
+    def note(self, here: Place, reply: Reply, energy: float, model: Model | None) -> None:
+        """After a step whose d'Hd was `energy`. The reply has the dual point of any `model`."""
         before = self.objective
         self._move_to(here)
-        gap = self._dual_gap(reply, energy) if has_dual else math.inf
-        self.is_refuted = has_dual and gap == math.inf
+        gap = self._dual_gap(reply, energy, model) if model else math.inf
+        self.is_refuted = model is not None and gap == math.inf
         self._bound = max(self._bound, self.objective - gap)
         is_better = self.gap < 0.7 * self._least_gap or self.objective < before - self.noise
         self.n_idle = 0 if is_better else self.n_idle + 1
@@ -92,7 +99,7 @@ class Proof:
         if is_separated or (self.n_runaways >= _RUNAWAY_STEPS and energy < least):
             self._is_endless, self._bound = True, 0.0
 
-    def _dual_gap(self, reply: Reply, energy: float) -> float:
+    def _dual_gap(self, reply: Reply, energy: float, model: Model) -> float:
         """Infinite if the point is not feasible."""
         setting, alpha, (point, _, loss, curvature) = self._setting, self._alpha, self._here
         v = setting.gradient(reply, of_dual=True)
@@ -103,8 +110,9 @@ class Proof:
         # As for a free feature, the intercept's gradient must vanish to within rounding.
         if np.abs(v.levels).max() > 64 * setting.outline.rounding * spread * root:
             return math.inf
+        pulls = model.without_rounding(v.w, point, alpha, setting.outline.rounding * spread)
         norms = root * setting.norms
-        gap = certify(setting.outline, setting.penalty, alpha, point.w, v.w, norms, loss, spread)
+        gap = certify(setting.outline, setting.penalty, alpha, point.w, pulls, norms, loss, spread)
         if not setting.kernel.has_dual:
             return gap + 100 * energy
         shares = reply["gaps"] + np.array([0, self.retreat * (self.objective - loss)])

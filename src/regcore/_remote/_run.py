@@ -19,13 +19,12 @@ from regcore._remote._setting import Setting, shifts_for
 from regcore._team import Team
 from regcore._threads import cuts
 from regcore._validation import Floats
+from regcore.solvers._frontier import SMALL_SIZE
 from regcore.solvers._smooth import SmoothRun
 from regcore.solvers._solutions import Solutions
 
 # So many fits are under way at once. A stretch of a path starts cold, so it must be long.
 _MOST_LANES, _SHORTEST_STRETCH = 12, 10
-# A single fit to no more entries than this is taken to rounding.
-_SMALL = 30_000
 
 type _Solved = tuple[Outcome, sparse.csr_array, Floats]
 
@@ -98,7 +97,7 @@ class RoundsRun(SmoothRun):
         count = (
             1 if most_features is not None else max(1, min(count, len(alphas) // _SHORTEST_STRETCH))
         )
-        is_small = self._census.features.count * problem.n_features <= _SMALL
+        is_small = self._census.features.count * problem.n_features <= SMALL_SIZE
         for outputs in problem.output_groups():
             own, first = (
                 alphas[:, outputs.start % alphas.shape[1]],
@@ -110,15 +109,16 @@ class RoundsRun(SmoothRun):
                     coef = np.column_stack(inits[outputs])
                     start = setting.start((coef - coef[:, :1] * self._pinned[:, None]).ravel())
                 first = Descent(setting, start)
-            descents = [copy.copy(first) for _ in range(count)]
+            stretches = cuts(len(own), -(-len(own) // count))
+            descents = [copy.copy(first) for _ in stretches]
             if self._counts is None:
                 self._descents[outputs.start] = descents[-1]
             polish = is_small and len(alphas) == 1
             follow = partial(
                 self._follow, most_features=most_features, polish=polish, needs_df=needs_df
             )
-            stretches = cuts(len(own), -(-len(own) // count))
-            lanes.append([follow(descents.pop(), own[run]) for run in stretches[::-1]][::-1])
+            pairs = zip(descents, stretches, strict=True)
+            lanes.append([follow(descent, own[stretch]) for descent, stretch in pairs])
         return lanes
 
     def _follow(

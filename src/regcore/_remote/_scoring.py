@@ -31,7 +31,8 @@ def check_scoring(problem: Problem, scoring: Any) -> None:
     if problem.classes is not None:
         names = ["accuracy", "neg_log_loss"][: 1 + (problem.loss._dispersion is not None)]
     elif isinstance(problem.X, Accumulated):
-        names.pop()
+        # Its sums are of y less any offset, so it lacks the variance of y itself.
+        names = list(_OF_SQUARES[: 3 - problem.X.whole._has_offset])
     if scoring is not None and scoring not in names:
         raise TypeError(
             f"scoring={scoring!r} needs the data in memory: use None, {', '.join(map(repr, names))}"

@@ -106,7 +106,7 @@ class RemoteSearch(Search):
         if any(self.shares):
             check_refits(problem)
         found = problem.censuses(list(self.folds.train), self.folds.cells)
-        censuses, tracks, pending = [_trained(*pair[::-1]) for pair in enumerate(found)], [], []
+        censuses, tracks, pending = [_trained(each, k) for k, each in enumerate(found)], [], []
         for census in censuses if problem.classes is not None else ():
             problem.check_classes(census)
         for each in problems:

@@ -47,6 +47,8 @@ class Source:
 
     def __init__(self, X: Any, **columns: Any) -> None:
         self.X, self.sizes = _simplified("X", X), _sizes(X)
+        if X.ndim != 2:
+            check_shape((np.nan,) if self.sizes is None else X.shape)
         if is_frame(X):
             self.template = X._meta
         else:
@@ -80,11 +82,11 @@ class Source:
     def align(self, name: str, value: Any) -> Any:
         if not is_dask(value):
             return self._spread(name, value)
+        if not isinstance(value, Delayed) and np.ndim(getattr(value, "_meta", ())) == 0:
+            return value.compute()
         value = _simplified(name, value)
         _check_order("X", self.X)
         _check_order(name, value)
-        if isinstance(value, da.Array) and value.ndim == 0:
-            return value.compute()
         if isinstance(value, da.Array) and any(map(math.isnan, value.shape[1:])):
             raise ValueError(f"{name} has an unknown number of columns: call compute_chunk_sizes()")
         if _sizes(value) == self.sizes and _count_blocks(value) == _count_blocks(self.X):
@@ -148,7 +150,7 @@ def _simplified(name: str, collection: Any) -> Any:
     """A frame reads only the columns it uses. Optimising it further could merge its blocks."""
     if isinstance(collection, da.Array):
         return collection
-    if not hasattr(collection, "simplify") or not hasattr(collection, "to_dask_array"):
+    if not hasattr(type(collection), "to_dask_array"):
         raise TypeError(f"{name} must be a Dask array or frame, not a {type(collection).__name__}")
     return collection.simplify()
 

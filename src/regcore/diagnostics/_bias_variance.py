@@ -13,7 +13,7 @@ from regcore._matrix import check_memory, check_new_rows
 from regcore._prediction import multiply
 from regcore._results import Result, lowest
 from regcore._validation import Floats, check_count, check_number
-from regcore.diagnostics._shared import exported, read_problem, table
+from regcore.diagnostics._shared import exported, problem_for, table
 from regcore.penalties import Penalty
 from regcore.solvers._drive import Grid
 from regcore.solvers._problem import Problem
@@ -114,7 +114,7 @@ def bias_variance(
         generator = np.random.default_rng(random_state)
     except (TypeError, ValueError) as error:
         raise type(error)(f"random_state must be a seed or a generator: {error}") from None
-    problem = read_problem(
+    problem = problem_for(
         X,
         mean,
         penalty=penalty,
@@ -145,7 +145,7 @@ def _read_test(test: Any, problem: Problem) -> Problem | None:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise TypeError("test must be a pair (X, mean)")
     try:
-        rows = read_problem(*test)
+        rows = problem_for(*test)
         check_new_rows(
             rows.n_features, rows.feature_names, problem.n_features, problem.feature_names
         )

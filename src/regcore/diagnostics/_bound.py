@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from regcore._results import Result
 from regcore._validation import check_number
-from regcore.diagnostics._shared import exported, read_problem
+from regcore.diagnostics._shared import exported, problem_for
 from regcore.penalties import L1, L2, Penalty
 
 
@@ -102,7 +102,7 @@ def generalization_bound(
         raise ValueError("delta must be positive, not 0")
     max_intercept = check_number("max_intercept", max_intercept)
     lipschitz, max_loss = _loss_constants(max_residual, lipschitz, max_loss)
-    problem = read_problem(
+    problem = problem_for(
         X,
         penalty=penalty,
         sample_weight=sample_weight,

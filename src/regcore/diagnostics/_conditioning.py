@@ -13,7 +13,7 @@ from regcore._columns import Columns
 from regcore._matrix import check_memory
 from regcore._results import Result
 from regcore._validation import Floats, check_number
-from regcore.diagnostics._shared import exported, read_problem
+from regcore.diagnostics._shared import exported, problem_for
 from regcore.penalties import Penalty
 from regcore.solvers._squared import SquaredRun
 
@@ -89,7 +89,7 @@ def conditioning(
     the Hessian is that in the coefficients of the standardised columns.
     """
     alpha = check_number("alpha", alpha)
-    problem = read_problem(
+    problem = problem_for(
         X,
         penalty=penalty,
         sample_weight=sample_weight,

@@ -20,7 +20,7 @@ def exported[Class: type](cls: Class) -> Class:
     return cls
 
 
-def read_problem(X: Any, mean: ArrayLike = 0.0, **options: Any) -> Problem:
+def problem_for(X: Any, mean: ArrayLike = 0.0, **options: Any) -> Problem:
     """A problem whose target is the mean response, for those diagnostics that need one."""
     matrix, names = read_matrix(X, levels := find_levels(X))
     target = as_vector("mean", mean, matrix.shape[0], "rows")

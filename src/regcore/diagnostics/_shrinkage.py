@@ -10,7 +10,7 @@ from regcore._axes import Axes
 from regcore._matrix import Names, check_memory
 from regcore._results import Result
 from regcore._validation import Floats, as_alphas, as_floats, check_number
-from regcore.diagnostics._shared import exported, read_problem, table
+from regcore.diagnostics._shared import exported, problem_for, table
 from regcore.penalties import Penalty
 from regcore.solvers._squared import SquaredRun
 
@@ -75,7 +75,7 @@ def shrinkage(
     The arguments are those of `regcore.solve`, and the penalty must be quadratic. With
     `standardize`, the directions are among the standardised columns.
     """
-    problem = read_problem(
+    problem = problem_for(
         X,
         penalty=penalty,
         sample_weight=sample_weight,

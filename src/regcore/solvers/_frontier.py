@@ -16,7 +16,7 @@ from regcore.solvers._solutions import Solutions
 # The share of the gap allowed that a penalised solve may use.
 _INNER_SHARE = 0.4
 # A small problem is taken to rounding. It has at most this many entries, times outputs.
-_SMALL = 30_000
+SMALL_SIZE = 30_000
 _EXACT_MISS = 1e-13
 # Alphas within this ratio are near enough for the frontier to be taken as straight.
 _NEAR = 1.3
@@ -71,7 +71,7 @@ class Frontier(ABC):
         self.run, self.problem, self.limit, self.gauge = run, run.problem, limit, Gauge(run)
         problem = self.problem
         self.scale, self.degree = problem.penalty._ball() or (1.0, 1.0)
-        self.is_small = problem.n_entries * problem.y.shape[1] <= _SMALL
+        self.is_small = problem.n_entries * problem.y.shape[1] <= SMALL_SIZE
         self.bound, self.n_trials = 0.0, 0
         # The gap that rounding forces on the bound, if the last solve has met with it.
         self.floor = 0.0
