@@ -76,6 +76,7 @@ def stored_objects():
         "l0_search": rc.cross_validate(
             FRAME, TARGET, 3, cv=2, penalty=["l0", rc.penalties.L0(0.1)]
         ),
+        "accumulator": rc.Accumulator().add(FRAME, TARGET),
         "minimum": rc.minimize(lambda w: (np.square(w - 2).sum(), 2 * (w - 2)), np.zeros(3)),
         "network": rc.MLPRegressor(**NETWORK).partial_fit(FRAME, TARGET),
         "network_classifier": rc.MLPClassifier(**NETWORK).partial_fit(
@@ -85,6 +86,8 @@ def stored_objects():
 
 
 def behaviour(stored):
+    if isinstance(stored, rc.Accumulator):
+        return rc.solve(stored + stored, alpha=0.1).predict(FRAME)
     if isinstance(stored, rc.BayesianRidge):
         return np.concatenate([*stored.predict(FRAME, return_std=True), *stored.sigma_])
     if isinstance(stored, rc.CrossValidation):
