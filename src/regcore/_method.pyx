@@ -164,6 +164,9 @@ cdef class Method:
         if self.penalty.has_blocks or self.penalty.is_whole:
             # These take as many steps with a Gram as without.
             crowding = 0
+        if self.penalty.bounded and self.penalty.l2_share == 1 and self.design.mass:
+            # A ridge holds sparse columns apart. If sweeps are slow even so, `patience` runs out.
+            crowding = 0
         cdef double by_gram = (
             self.growth_cost() / self.design.team.size
             + n_sweeps * stream_cost(size * size / self.width / (1 if self.width == 1 else 2))
