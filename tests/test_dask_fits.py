@@ -209,6 +209,13 @@ def test_a_free_column_of_ones_serves_as_an_intercept_of_any_size(wide, monkeypa
     assert abs(found.objective - expected.objective) <= found.gap <= 1e-6 * found.objective
 
 
+def test_features_that_help_only_together_enter_together(wide):
+    X, y = sample()
+    X, Y = X[:, :1] + X / 100, np.column_stack([y, 2 * y, -y])
+    alpha = 0.6 * rc.path(X, Y, 1, penalty=Nuclear()).alphas[0]
+    assert_same_fit(*both(rc.solve, X, Y, alpha=alpha, penalty=Nuclear()), atol=1e-3)
+
+
 def test_standardising_sees_through_huge_means():
     X, y = sample("logistic")
     far, options = X + 1e12, {"loss": "logistic", "standardize": True}

@@ -166,7 +166,8 @@ class Descent:
         is_bold = plan.gain > _BOLD_SHARE * proof.objective and not proof.n_runaways
         # A gradient that the working set was chosen by, or that this step will upset, says little.
         if alpha < math.inf and not self._takes_secants(alpha) and 100 * last_energy >= plan.energy:
-            revised = self._roster.revised(held, point, v, point.plus(plan.step), alpha)
+            goal, is_stuck = point.plus(plan.step), proof.n_idle > 0
+            revised = self._roster.revised(held, point, v, goal, alpha, is_stuck)
             if revised is not None:
                 return self._wish(revised, is_bold)
         is_far = (self._drift + math.sqrt(plan.energy)) ** 2 > _FAR_SHARE * loss

@@ -48,7 +48,7 @@ class Roster:
         return self._listed(self._by_feature(is_taken) > 0)
 
     def revised(
-        self, held: Indices, here: Point, v: Point, goal: Point, alpha: float
+        self, held: Indices, here: Point, v: Point, goal: Point, alpha: float, is_stuck: bool
     ) -> Indices | None:
         """For the step to `goal`; None if the gradient v calls for no feature that is not held."""
         setting, is_held = self._setting, np.zeros(len(self._codes), bool)
@@ -67,6 +67,8 @@ class Roster:
         if not is_wanted.any():
             return None
         is_needed = self._by_feature((here.w != 0) | (goal.w != 0) | self._is_free) > 0
+        # Features that help only together could otherwise take turns for ever.
+        is_needed |= is_held & is_stuck & (setting.width * len(held) < MOST_COORDINATES / 2)
         scores = urges(_MARGIN * alpha)
         scores[is_held & (scores == 0)] = np.finfo(np.float64).tiny
         scores[is_needed] = np.inf
