@@ -214,7 +214,8 @@ def check_fit(case, fit):
         TALLY["fits at the defaults that " + ("converged" if fit.converged else "warned")] += 1
     alpha = fit.alpha if fit.radius is None else 0.0
     own = case.objective(fit.coef, fit.intercept, alpha)
-    null = case.objective(0 * fit.coef, 0, 0.0)
+    # The other losses subtract terms of about 1, even where the null model is perfect.
+    null = max(case.objective(0 * fit.coef, 0, 0.0), float(case.loss != "squared"))
     if fit.converged:
         slack = 1e-5 * own + 1e-12 * null + np.nan_to_num(fit.gap)
         assert abs(own - fit.objective) <= slack, f"objective {fit.objective:.9g}, not {own:.9g}"
