@@ -24,6 +24,7 @@ from tests.problems import (
     keywords,
     sparse_regression,
 )
+from tests.sweeps import random_problems
 from tests.test_losses import OTHER_TWEEDIES
 
 EVERYTHING = ["sample_weight", "offset", "penalty_factor", "bounds", "standardize"]
@@ -427,3 +428,8 @@ def test_the_gap_at_a_hard_margin_allows_for_the_rounding_of_the_intercept(name,
     level = float(Fraction(fit.intercept) + Fraction(shift) * sum(map(Fraction, fit.coef)))
     value = glms.objective(name, X + shift - shift, y, fit.coef, level, alpha, 0)
     assert abs(value - fit.objective) <= fit.gap
+
+
+@pytest.mark.parametrize("seed", [2169, 2264])
+def test_a_search_that_leaps_over_many_decades_reports_its_true_objective(seed):
+    random_problems.ball(random_problems.Case.draw(seed))

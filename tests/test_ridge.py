@@ -295,3 +295,18 @@ def test_a_tiny_alpha_on_wide_sparse_data_stays_with_conjugate_gradients():
     X, y = sparse_regression(2500, 30_000, 20)
     fit = rc.solve(X @ sparse.diags_array(1 / np.arange(1, 30_001) ** 0.25), y, 1e-9, penalty="l2")
     assert (fit.method, fit.converged) == ("krylov", True)
+
+
+@pytest.mark.parametrize("size", [1e13, 1e15, 1e17, 1e21])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_rounding_in_huge_duplicates_is_not_fitted(size, fit_intercept):
+    rng = np.random.default_rng(0)
+    Z = rng.standard_normal((200, 3))
+    y, options = Z @ [1, 2, 3] + rng.standard_normal(200), {"fit_intercept": fit_intercept}
+    X = Z[:, [0, 1, 0, 2]] * [size, 1, size, size]
+    fit = rc.solve(X, y, 0.01, penalty="l2", **options)
+    # Columns so large are as good as unpenalised.
+    expected = rc.solve(Z, y, 0.01, penalty="l2", penalty_factor=[0, 1, 0], **options)
+    assert fit.converged
+    assert_allclose(fit.predict(X), expected.predict(Z), atol=1e-2)
+    assert_allclose(fit.objective, expected.objective, rtol=1e-6)

@@ -16,6 +16,8 @@ cdef enum:
 
 # A step must gain this share of what its slope promises.
 cdef double SUFFICIENT_SHARE = 1e-2
+# A guess multiplies the rounding in two predictors' difference by its length.
+cdef double FARTHEST_GUESS = 30
 
 
 @cython.final
@@ -141,7 +143,7 @@ cdef class LineSearch(Owner):
         self.mark()
         cdef double length = self.history.advance(alpha, self.step)
         # The predictors' difference is the image only of a step that lacks no feature.
-        cdef bint is_known = 0 < length < INFINITY and not self.history.is_partial
+        cdef bint is_known = 0 < length < FARTHEST_GUESS and not self.history.is_partial
         for i in range(self.fitted.size if is_known else 0):
             self.fitted.direction[i] = self.fitted.now.predictor[i] - self.earlier_predictor[i]
         for k in range(count if is_known else 0):

@@ -87,6 +87,9 @@ class Primal:
             gradients = (columns.transposed_times(weighted) - forces).astype(np.float64)
             steps = self.inverse.solve(gradients, slice(None), alphas)
             gains = np.abs(row_dots(gradients, steps)) / 2
+            # No true step gains more than there is, so the inverse has seen rounding as data.
+            is_false = gains > 2 * objectives + data.goals(0 * objectives, targets)
+            steps[is_false] = gains[is_false] = 0
             w += steps
             is_exact = errors * data.lengths(steps) <= enough * data.lengths(w)
             is_exact &= 4 * gains <= data.goals(objectives, targets)
@@ -95,7 +98,7 @@ class Primal:
             last_gains = np.minimum(gains, last_gains)
         objectives = np.maximum(objectives - gains, 0)
         losses = np.maximum(objectives - data.penalise(w, alphas)[0], 0)
-        gaps = np.where(errors < 0.25, np.minimum(2 * gains, objectives), objectives)
+        gaps = np.where((errors < 0.25) & ~is_false, np.minimum(2 * gains, objectives), objectives)
         gaps += data.allowance(w, alphas, targets, objectives, w.dtype)
         intercepts = data.intercepts(w, targets, lifts)
         return Answers(w.astype(np.float64), intercepts, objectives, losses, gaps)

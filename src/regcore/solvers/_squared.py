@@ -179,7 +179,14 @@ class SquaredRun(Run):
 
     def _by_decomposition(self, alphas: Floats, planned: Floats | None) -> Solutions:
         decomposition = self.decompose(alphas if planned is None else planned, planned is not None)
-        return solve_directly(self.problem, decomposition, alphas, SquaredRun)
+        found = solve_directly(self.problem, decomposition, alphas, SquaredRun)
+        if self.problem.matrix is not None or not found.records["status"].any():
+            return found
+        # The rounding in large dependent columns can outweigh a small one, but not in sweeps.
+        other = self._by_engine(alphas, None, None, planned)
+        # At alpha=0 only the decomposition gives the least norm, which a small gain must not cost.
+        share = 1 if alphas.all() else 0.5
+        return other if _worst_case(other) < share * _worst_case(found) else found
 
     def _by_engine(
         self, alphas: Floats, inits: Any, most_features: int | None, planned: Floats | None
@@ -208,3 +215,8 @@ class SquaredRun(Run):
 
     def cached_gram(self, features: Indices) -> Floats | None:
         return self._solver.cached_gram(features) if self._solver else None
+
+
+def _worst_case(solutions: Solutions) -> float:
+    """The most that the objectives can be, with their rounding."""
+    return float((solutions.records["objective"] + solutions.records["gap"]).sum())
