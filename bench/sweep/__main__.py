@@ -19,6 +19,7 @@ from itertools import product
 from pathlib import Path
 
 from bench.sweep import summary, timing
+from bench.sweep.contest import Contest
 from bench.sweep.fits import FITS
 from bench.sweep.samples import LAYOUTS, SHAPES, SIZES, SPARSE_SHAPES, Sample, has_form
 from bench.sweep.searches import SEARCHES
@@ -60,21 +61,23 @@ def _warm_up(call: str, shape: str, form: str, seed: int) -> None:
         peer(0.1 if contest.objectives or CALLS[call].repeats else None)
 
 
-def _advance(name: str, records: dict[str, timing.Record], seed: int, is_timed: bool) -> None:
+def _contest(name: str, seed: int) -> Contest:
     call, *data = name.split("/")
-    if (lender := _lender(name)) and lender not in records:
-        _advance(lender, records, seed, is_timed=False)
-    _warm_up(call, data[0], "pandas" if data[-1] == "pandas" else "plain", seed)
     sample = Sample(*data, seed)
-    # Or else the first timed run would make it.
+    # Or else the first timed run would make them.
     _ = sample.X, sample.weights
-    contest = CALLS[call].build(sample)
-    if name not in records and data[-1] in timing.UNFORKED:
+    return CALLS[call].build(sample)
+
+
+def _calibrate(name: str, records: dict[str, timing.Record], seed: int) -> None:
+    call, shape, _, form = name.split("/")
+    if (lender := _lender(name)) and lender not in records:
+        _calibrate(lender, records, seed)
+    if form in timing.UNFORKED:
         records[name] = {key: records[lender][key] for key in ("cpu", "peers", "fault")}
-    elif name not in records:
-        records[name] = timing.calibrate(contest, lender and records[lender]["peers"])
-    if is_timed:
-        records[name] |= timing.time_case(contest, records[name]["peers"], data[-1])
+        return
+    _warm_up(call, shape, "pandas" if form == "pandas" else "plain", seed)
+    records[name] = timing.calibrate(_contest(name, seed), lender and records[lender]["peers"])
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -120,15 +123,20 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     timing.thread_pools().limit(limits=1)
     blas_libraries()
-    # These leave threads in this process, which must not fork after that.
-    for name in sorted(names, key=lambda name: name.endswith(timing.UNFORKED)):
-        if name in records and (options.calibrate or "times" in records[name]):
-            continue
-        if time.monotonic() > end:
-            sys.exit(UNFINISHED)
-        _advance(name, records, options.seed, not options.calibrate)
-        file.write_text(json.dumps(records))
-        print(summary.line(name, records[name]), flush=True)
+    # Timing leaves threads in this process, which must not fork after that.
+    for is_timed in [False] if options.calibrate else [False, True]:
+        for name in names:
+            if name in records and (not is_timed or "times" in records[name]):
+                continue
+            if time.monotonic() > end:
+                sys.exit(UNFINISHED)
+            if is_timed:
+                contest, form = _contest(name, options.seed), name.split("/")[-1]
+                records[name] |= timing.time_case(contest, records[name]["peers"], form)
+            else:
+                _calibrate(name, records, options.seed)
+            file.write_text(json.dumps(records))
+            print(summary.line(name, records[name]), flush=True)
     if not options.calibrate:
         in_order = sorted(names, key=lambda name: list(CALLS).index(name.split("/")[0]))
         print(f"\n{summary.table({name: records[name] for name in in_order})}")

@@ -1,9 +1,8 @@
-"""Finds each peer's tolerance and times it, in child processes that can be cut off."""
+"""Finds each peer's tolerance, in a child process that can be cut off, and times it."""
 
 import math
 import multiprocessing
 import os
-import resource
 import signal
 import time
 from collections.abc import Callable
@@ -27,8 +26,10 @@ LONGEST_LIMIT = 40.0
 # Outputs agree if their mean difference is this share of their mean size; float32 needs that.
 AGREEMENT = 1e-3
 
-# Their workers or threads do not survive a fork, so they run in the sweep's own process.
+# Their workers or threads do not survive a fork, so they take the plain form's calibration.
 UNFORKED = "polars", "grid-search"
+# BLAS's idle threads spin for about this many seconds, and would slow the next call's.
+BLAS_SPIN = 0.13
 
 Record = dict[str, Any]
 
@@ -58,14 +59,12 @@ def _best(call: Callable[[], Any], first: float, by_cpu: bool) -> float:
     return min(times)
 
 
-def _in_child(threads: int, job: Callable[[], Any]) -> Any:
+def _in_child(job: Callable[[], Any]) -> Any:
     """None if it was cut off."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def serve() -> None:
         os.setpgid(0, 0)
-        os.environ["OMP_NUM_THREADS"] = str(threads)
-        thread_pools().limit(limits=threads)
         sender.send(job())
 
     child = multiprocessing.get_context("fork").Process(target=serve)
@@ -120,7 +119,7 @@ def calibrate(contest: Contest, known: dict[str, Record] | None) -> Record:
         multiprocessing.RawValue("i"),
     )
     alone = partial(_climb, lambda _: contest.ours(), [None], judge, None, LONGEST_LIMIT, rung)
-    if (found := _in_child(1, alone)) is None:
+    if (found := _in_child(alone)) is None:
         raise TimeoutError
     (cpu, ours), fastest, peers, fault = found, math.inf, {}, None
     best = ours if is_searched else None
@@ -130,7 +129,7 @@ def calibrate(contest: Contest, known: dict[str, Record] | None) -> Record:
         ladder = TOLERANCES if is_searched else [known and known[name]["tol"]]
         limit = 1.5 * min(CUT_OFF_RATIO * cpu, FINALIST_RATIO * fastest) + COLD_START
         with suppress(ChildProcessError):
-            found = _in_child(1, partial(_climb, call, ladder, judge, best, limit, rung))
+            found = _in_child(partial(_climb, call, ladder, judge, best, limit, rung))
             if found == "inaccurate":
                 continue
             peers[name] = {"tol": ladder[rung.value], "cpu": found and found[0]}
@@ -144,47 +143,24 @@ def calibrate(contest: Contest, known: dict[str, Record] | None) -> Record:
     return {"cpu": cpu, "peers": peers, "fault": fault}
 
 
-def _wall_time(call: Callable[[], Any], limit: float) -> tuple[float, int]:
-    """The seconds, and the first run's rise in peak resident bytes."""
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    first = _once(call, limit, by_cpu=False)[0]
-    extra = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
-    return _best(call, first, by_cpu=False), extra
+def _wall_time(call: Callable[[], Any], threads: int) -> float:
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+    with thread_pools().limit(limits=threads):
+        call()
+        return _best(call, _once(call, 0, by_cpu=False)[0], by_cpu=False)
 
 
 def time_case(contest: Contest, peers: dict[str, Record], form: str) -> Record:
     """Wall times: regcore's on all threads, and the best of each finalist's on one and on all."""
-    n_cores = len(os.sched_getaffinity(0))
-    counts = (1,) if form == "one-thread" else (n_cores, 1)
-
-    def measure(call: Callable[[], Any], threads: int, limit: float) -> Any:
-        if form not in UNFORKED:
-            return _in_child(threads, partial(_wall_time, call, limit))
-        # In this process, whose workers are started once and then kept, as a user's are.
-        os.environ.pop("OMP_NUM_THREADS", None)
-        with thread_pools().limit(limits=threads):
-            call()
-            return _wall_time(call, 0)
-
-    ours = measure(contest.ours, counts[0], LONGEST_LIMIT)
-    if ours is None:
-        raise TimeoutError
-    (seconds, extra_bytes), times = ours, {}
-    for library in {name.split()[0] for name in peers}:
-        own = {name: peer for name, peer in peers.items() if name.split()[0] == library}
+    n_cores = 1 if form == "one-thread" else os.process_cpu_count()
+    time.sleep(BLAS_SPIN)
+    seconds, times = _wall_time(contest.ours, n_cores), {}
+    finishers = {name: peer["cpu"] for name, peer in peers.items() if peer["cpu"]}
+    for name, cpu in finishers.items():
         # scikit-learn is always timed, and another library only if it may be the fastest.
-        rivals = own if library == "scikit-learn" else peers
-        least = min(peer["cpu"] or math.inf for peer in rivals.values())
-        for name, peer in own.items():
-            if form in UNFORKED and not peer["cpu"]:
-                # Nothing could cut it off.
-                continue
-            if (peer["cpu"] or math.inf) > FINALIST_RATIO * least:
-                continue
-            call, limit = partial(contest.peers[name], peer["tol"]), CUT_OFF_RATIO * seconds
-            if peer["cpu"]:
-                limit = LONGEST_LIMIT
-            for threads in counts[: 2 if peer["cpu"] and form != "grid-search" else 1]:
-                if run := measure(call, threads, limit + COLD_START):
-                    times[name] = min(run[0], times.get(name, math.inf))
-    return {"seconds": seconds, "extra_bytes": extra_bytes, "times": times}
+        library = "scikit-learn" * name.startswith("scikit-learn")
+        least = min(each for rival, each in finishers.items() if rival.startswith(library))
+        if cpu <= FINALIST_RATIO * least:
+            call = partial(contest.peers[name], peers[name]["tol"])
+            times[name] = min(_wall_time(call, threads) for threads in sorted({1, n_cores}))
+    return {"seconds": seconds, "times": times}
