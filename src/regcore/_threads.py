@@ -121,5 +121,7 @@ def lend_to_lapack(team: Team, flops: float) -> AbstractContextManager[Any]:
     # The limit is the whole process's, so teams that work side by side cannot each set it.
     if team.size == 1 or team.parent is not None or flops < _FEWEST_LENT_FLOPS:
         return nullcontext()
-    limit: AbstractContextManager[Any] = blas_libraries().limit(limits=team.size)
+    # Its threads spin, so more of them than cores is many times slower.
+    count = min(team.size, os.process_cpu_count() or 1)
+    limit: AbstractContextManager[Any] = blas_libraries().limit(limits=count)
     return limit
