@@ -226,6 +226,7 @@ ESTIMATORS = [
     ("logistic", rc.LogisticRegression(class_weight="balanced")),
     ("multinomial", rc.LogisticRegression(l1_ratio=0.5, class_weight={"a": 3})),
     ("logistic", rc.LogisticRegressionCV(cv=3, max_iter=100)),
+    ("multinomial", rc.LogisticRegression(class_weight={"a": 2, "b": 0})),
     ("multinomial", rc.LinearSVC(class_weight={"a": 3})),
     ("multinomial", rc.RegularizedClassifier(alpha=0.02)),
 ]

@@ -143,9 +143,14 @@ def as_row_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     weights = as_row_weights(sample_weight, n_rows)
-    if not weights.any():
+    return of_counted_rows(weights if weights.any() else None)
+
+
+def of_counted_rows[Result](found: Result | None) -> Result:
+    """What was found from the rows of nonzero weight, which is None if there are none."""
+    if found is None:
         raise ValueError("sample_weight is zero for every row")
-    return weights
+    return found
 
 
 def as_shares(weights: Floats) -> Floats:

@@ -3,7 +3,6 @@
 import copy
 from functools import partial
 from numbers import Integral
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from regcore import _labels
 from regcore._remote._accumulator import Accumulated
 from regcore._remote._problem import RemoteProblem
-from regcore.selection._folds import Fold, as_random_state, count_folds, make_folds
+from regcore.selection._folds import Fold, as_random_state, checked, count_folds, split_rows
 from regcore.selection._moments import refine
 from regcore.solvers._problem import Problem
 
@@ -32,9 +31,10 @@ class CellFolds(list[Fold]):
         self.cells, self.train, self.test = cells, train, test
 
 
-def _partition(cells: Any, count: int) -> CellFolds:
+def _partition(count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """`train` and `test`, where each fold tests one cell."""
     test = np.eye(count, dtype=np.intc)
-    return CellFolds(cells, 1 - test, test)
+    return 1 - test, test
 
 
 def make_remote_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
@@ -44,7 +44,7 @@ def make_remote_folds(problem: Problem, cv: Any, groups: Any, random_state: Any)
             raise ValueError(
                 "to cross-validate, pass a list with an Accumulator for each fold, and no groups"
             )
-        return _partition(None, len(problem.X.cells))
+        return CellFolds(None, *_partition(len(problem.X.cells)))
     from dask.delayed import delayed
 
     from regcore._remote._source import Derived
@@ -55,10 +55,10 @@ def make_remote_folds(problem: Problem, cv: Any, groups: Any, random_state: Any)
     if groups is None and (kind == "runs" or (kind and n_rows > _MOST_ROWS_AT_ONCE)):
         count = count_folds(getattr(cv, "n_splits", cv), n_rows)
         if kind == "runs":
-            return _partition(Derived(partial(_in_runs, n_rows, count), sizes), count)
+            return CellFolds(Derived(partial(_in_runs, n_rows, count), sizes), *_partition(count))
         seed = as_random_state(getattr(cv, "random_state", random_state) or 0).randint(2**31)
         basis = None if problem.classes is None else "y"
-        return _partition(Derived(partial(_dealt, seed, count), sizes, basis), count)
+        return CellFolds(Derived(partial(_dealt, seed, count), sizes, basis), *_partition(count))
     needs_y = problem.classes is not None or not isinstance(cv, Integral)
     split = partial(_split, cv, random_state, n_rows, problem.classes is not None)
     columns = source.columns["y"] if needs_y else None, source.align("groups", groups)
@@ -108,15 +108,11 @@ def _split(
     cv: Any, random_state: Any, n_rows: int, has_labels: bool, y: Any, groups: Any
 ) -> tuple[NDArray[Any], tuple[NDArray[Any], NDArray[Any]]]:
     """On one worker. The splitter sees X without its columns."""
-    classes, codes = (
-        _labels.find_classes(_labels.read_labels(y, n_rows)) if has_labels else (None, None)
-    )
-    y = np.empty((n_rows, 0)) if y is None else np.asarray(y)
-    rows: Any = SimpleNamespace(
-        is_remote=False, n_rows=n_rows, classes=classes, codes=codes, weights=None,
-        y=y, output_shape=y.shape[1:], X_for_users=np.empty((n_rows, 0)),
-    )  # fmt: skip
-    folds, cells = make_folds(rows, cv, groups, random_state), np.zeros(n_rows, np.uint16)
+    X = np.empty((n_rows, 0))
+    if has_labels:
+        y = _labels.find_classes(_labels.read_labels(y, n_rows))[1]
+    folds = split_rows(X, X if y is None else np.asarray(y), has_labels, cv, groups, random_state)
+    folds, cells = checked(folds, n_rows, None), np.zeros(n_rows, np.uint16)
     is_partition = isinstance(cv, Integral)
     for index, fold in enumerate(folds):
         if is_partition:
@@ -129,8 +125,7 @@ def _split(
                 "use fewer folds, or folds that do not overlap"
             )
     if is_partition:
-        test = np.eye(len(folds), dtype=np.intc)
-        return cells, (1 - test, test)
+        return cells, _partition(len(folds))
     members = np.unique(cells, return_index=True)[1]
     train = np.array([fold.train_counts(n_rows)[members] for fold in folds])
     test = np.array([np.bincount(fold.test, minlength=n_rows)[members] for fold in folds])

@@ -1,7 +1,6 @@
 """The estimators' scores of predictions that are a Dask array."""
 
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from regcore._remote._problem import RemoteProblem
 from regcore._remote._scoring import score
 from regcore._remote._source import Source
 from regcore.losses import Loss, Squared
+from regcore.solvers._arguments import Encoding
 from regcore.solvers._solutions import Solutions
 
 
@@ -21,16 +21,14 @@ def mean_score(
 ) -> float:
     """The mean of the loss as users quote it; with no loss, R^2."""
     columns = predictor if predictor.ndim == 2 else predictor[:, None]
-    like: Any = SimpleNamespace(levels=None, classes=classes)
+    like = Encoding(None, classes)
     problem = RemoteProblem(
         columns, y, loss=loss or Squared(), sample_weight=sample_weight, like=like
     )
     if (width := len(problem.targets)) != problem.n_features:
         raise ValueError(f"y has {width} columns, but the fit has {problem.n_features}")
     identity = Solutions.of(np.zeros((1, width), record_type), np.eye(width))
-    (terms,) = score(problem, None if loss else "r2", [(None, identity)])
-    if terms is None:
-        raise ValueError("sample_weight is zero for every row")
+    terms = check.of_counted_rows(*score(problem, None if loss else "r2", [(None, identity)]))
     return float(terms.sum() if loss else -terms.sum())
 
 
@@ -38,9 +36,7 @@ def accuracy(y: Any, predicted: Any, sample_weight: Any) -> float:
     check.check_given(y)
     source = Source(predicted[:, None], y=y, sample_weight=sample_weight)
     right, total = source.reduce(_count_right, partial(np.sum, axis=0))
-    if not total:
-        raise ValueError("sample_weight is zero for every row")
-    return float(right / total)
+    return float(right / check.of_counted_rows(total or None))
 
 
 def _count_right(X: Any, y: Any, sample_weight: Any) -> Any:

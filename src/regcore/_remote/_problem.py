@@ -18,7 +18,7 @@ from regcore._remote._block import Block, Reading
 from regcore._remote._census import Census, join_each, take_census
 from regcore._remote._moments import Moments, covariances, pool, pool_each, roots
 from regcore._validation import Floats
-from regcore.solvers._arguments import Arguments
+from regcore.solvers._arguments import Encoding
 from regcore.solvers._problem import Problem
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class RemoteProblem(Problem):
     X: Any
 
     def _read_data(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, like: Arguments | None, loss: Any
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, like: Encoding | None, loss: Any
     ) -> None:
         self._sums: dict[str, Any] = {}
         if isinstance(self.loss, losses.Hinge):
@@ -67,7 +67,7 @@ class RemoteProblem(Problem):
         self._sums["moments"] = whole._moments
 
     def _take_blocks(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, like: Arguments | None, loss: Any
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, like: Encoding | None, loss: Any
     ) -> None:
         from regcore._remote._source import Source
 
@@ -93,7 +93,7 @@ class RemoteProblem(Problem):
         width = self.output_shape[0] if self.output_shape else 1
         self.reading = Reading(self.loss, self.levels, width, classes=self.classes)
 
-    def _settle_storage(self, like: Arguments | None) -> None:
+    def _settle_storage(self, like: Encoding | None) -> None:
         pass
 
     @property
@@ -140,6 +140,10 @@ class RemoteProblem(Problem):
         by_class = self.census().by_class
         return np.array(by_class[1 - weighted, by_class[0] > 0])
 
+    def weights_times(self, by_class: Floats) -> Any:
+        reading = dataclasses.replace(self.reading, class_factors=by_class)
+        return self.source.map(partial(_block_weights, reading), np.empty(0))
+
     def reweighted(self, by_class: Floats) -> Problem:
         return self.replace(
             reading=dataclasses.replace(self.reading, class_factors=by_class), _sums={}
@@ -162,7 +166,7 @@ class RemoteProblem(Problem):
         for first in range(0, len(wanted), step):
             visit = partial(take_census, self.reading, wanted[first : first + step])
             found += self.source.reduce(visit, join_each, cells=cells)
-        self._sums["census"] = _with_rows(found[0])
+        self._sums["census"] = check.of_counted_rows(found[0])
         return found[1:]
 
     def moments(self, as_root: bool = False) -> Moments:
@@ -181,7 +185,7 @@ class RemoteProblem(Problem):
             some = range(count)[first : first + step]
             visit = partial(_sum_block, roots if as_roots else covariances, self.reading, some)
             found += self.source.reduce(visit, pool_each, cells=cells)
-        self._sums["moments"] = _with_rows(pool(found))
+        self._sums["moments"] = check.of_counted_rows(pool(found))
         return found
 
     def check_classes(self, census: Census) -> Floats:
@@ -202,7 +206,5 @@ def _sum_block(add_up: Callable[..., Any], reading: Reading, some: range, **colu
     return add_up(Block(reading, **columns), some)
 
 
-def _with_rows[Sums](sums: Sums | None) -> Sums:
-    if sums is None:
-        raise ValueError("sample_weight is zero for every row")
-    return sums
+def _block_weights(reading: Reading, **columns: Any) -> Floats:
+    return Block(reading, **columns).weights

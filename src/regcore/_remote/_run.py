@@ -91,9 +91,7 @@ class RoundsRun(SmoothRun):
     ) -> list[list[Rounds[list[_Solved]]]]:
         """For each group of outputs, up to `count` stretches of the path."""
         problem, lanes = self.problem, []
-        problem.check_faint_features(self._outline, float(alphas.min()))
-        if not (self._descents or alphas.any()):
-            self._pinned = self._shifts_freely(0.0)
+        self._prepare(alphas, is_fresh=not self._descents)
         count = (
             1 if most_features is not None else max(1, min(count, len(alphas) // _SHORTEST_STRETCH))
         )
@@ -104,10 +102,8 @@ class RoundsRun(SmoothRun):
                 self._descents.get(outputs.start),
             )
             if first is None or inits is not None:
-                setting, start = self._setting(outputs), None
-                if inits is not None:
-                    coef = np.column_stack(inits[outputs])
-                    start = setting.start((coef - coef[:, :1] * self._pinned[:, None]).ravel())
+                setting = self._setting(outputs)
+                start = None if inits is None else setting.start(self._start(inits[outputs]))
                 first = Descent(setting, start)
             stretches = cuts(len(own), -(-len(own) // count))
             descents = [copy.copy(first) for _ in stretches]

@@ -116,12 +116,11 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         problem = read_problem(X, y, loss=loss, **options)
         if not problem.loss._is_classifier:
             raise ValueError(f"{problem.loss} is a loss for regression: use RegularizedRegressor")
-        if isinstance(self.class_weight, Mapping) and not is_dask(X):
+        if isinstance(self.class_weight, Mapping):
             # A class of no weight is left out, as if its rows had none.
             is_kept = np.array([self.class_weight.get(c) != 0 for c in problem.classes.tolist()])
             if not is_kept.all():
-                weights = 1 if problem.given_weights is None else problem.given_weights
-                options["sample_weight"] = is_kept[problem.codes] * weights
+                options["sample_weight"] = problem.weights_times(is_kept.astype(float))
                 return read_problem(X, y, loss=loss, **options)
         return problem
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from regcore._validation import check_count
+from regcore._validation import Floats, check_count
 from regcore.solvers._problem import Problem
 
 
@@ -24,30 +24,41 @@ class Fold(NamedTuple):
         counts[self.test] = 0
         return counts
 
+    def is_scored(self, weights: Floats | None) -> bool:
+        return bool(len(self.test) if weights is None else weights[self.test].any())
+
 
 def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
     if problem.is_remote:
         from regcore._remote._folds import make_remote_folds
 
         return make_remote_folds(problem, cv, groups, random_state)
-    n_rows = problem.n_rows
+    has_labels = problem.classes is not None
+    y = problem.codes if has_labels else problem.y.reshape(problem.n_rows, *problem.output_shape)
+    folds = split_rows(problem.X_for_users, y, has_labels, cv, groups, random_state)
+    return checked(folds, problem.n_rows, problem.weights)
+
+
+def split_rows(
+    X: Any, y: NDArray[Any], has_labels: bool, cv: Any, groups: Any, random_state: Any
+) -> list[Fold]:
+    """Only a splitter reads X."""
+    n_rows = len(y)
     if groups is not None and np.shape(groups) != (n_rows,):
         raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows")
     if isinstance(cv, Integral):
         count = count_folds(cv, n_rows)
-        if groups is None and problem.classes is None:
+        if groups is None and not has_labels:
             # The folds of a shuffled KFold, without the second that importing it takes.
             order = as_random_state(random_state).permutation(n_rows)
-            return _checked(problem, [Fold(None, np.sort(t)) for t in np.array_split(order, count)])
+            return [Fold(None, np.sort(test)) for test in np.array_split(order, count)]
         from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
-        by_groups = GroupKFold if problem.classes is None else StratifiedGroupKFold
+        by_groups = StratifiedGroupKFold if has_labels else GroupKFold
         splitter = StratifiedKFold if groups is None else by_groups
         cv = splitter(count, shuffle=True, random_state=as_random_state(random_state))
     if hasattr(cv, "split") and not isinstance(cv, str):
-        y = problem.codes
-        y = problem.y.reshape(n_rows, *problem.output_shape) if y is None else y
-        cv = cv.split(problem.X_for_users, y, **({} if groups is None else {"groups": groups}))
+        cv = cv.split(X, y, **({} if groups is None else {"groups": groups}))
     elif isinstance(cv, str) or not isinstance(cv, Iterable):
         error = ValueError if isinstance(cv, str) else TypeError
         raise error(
@@ -55,7 +66,7 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
         )
     elif groups is not None:
         raise ValueError("groups has no effect on (train, test) pairs: pass a group splitter")
-    return _checked(problem, [_as_fold(pair, k, n_rows) for k, pair in enumerate(cv)])
+    return [_as_fold(pair, k, n_rows) for k, pair in enumerate(cv)]
 
 
 def count_folds(cv: Any, n_rows: int) -> int:
@@ -97,19 +108,14 @@ def _as_rows(rows: Any, n_rows: int) -> NDArray[np.intp]:
     return np.arange(n_rows)[given if len(given) else slice(0)]
 
 
-def _checked(problem: Problem, folds: list[Fold]) -> list[Fold]:
-    weights = problem.weights
+def checked(folds: list[Fold], n_rows: int, weights: Floats | None) -> list[Fold]:
     for index, fold in enumerate(folds):
         if weights is not None:
-            has_rows = fold.train_counts(problem.n_rows) @ weights > 0
+            has_rows = fold.train_counts(n_rows) @ weights > 0
         else:
-            has_rows = len(fold.test) < problem.n_rows if fold.train is None else len(fold.train)
+            has_rows = len(fold.test) < n_rows if fold.train is None else len(fold.train)
         if not has_rows:
             raise ValueError(f"fold {index} of cv has no training rows of nonzero sample_weight")
-    if not any(is_scored(problem, fold) for fold in folds):
+    if not any(fold.is_scored(weights) for fold in folds):
         raise ValueError("cv has no fold with test rows of nonzero sample_weight")
     return folds
-
-
-def is_scored(problem: Problem, fold: Fold) -> bool:
-    return bool(len(fold.test) if problem.weights is None else problem.weights[fold.test].any())

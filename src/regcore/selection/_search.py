@@ -11,7 +11,7 @@ from regcore._matrix import check_memory
 from regcore._team import Team
 from regcore._validation import Floats, Mask
 from regcore.penalties import L0
-from regcore.selection._folds import Fold, is_scored
+from regcore.selection._folds import Fold
 from regcore.selection._moments import Cells, batches, mean_squares, suits_moments
 from regcore.solvers._drive import Grid
 from regcore.solvers._problem import Problem
@@ -69,7 +69,7 @@ class Search:
             for each in () if tracks else problems:
                 run = start_run(each, team, partial(each.design, team, moments))
                 tracks.append(self._follow(run, grid))
-            indices = [k for k in indices if is_scored(problem, self.folds[k])]
+            indices = [k for k in indices if self.folds[k].is_scored(problem.weights)]
             # Spare threads, if the folds are few, work within each.
             fit = partial(self._fit, tracks, cells, max(1, team.size // max(1, len(indices))))
             cost = _COST_PER_ALPHA * grid.n_solves + _COST_PER_ENTRY * problem.X.size

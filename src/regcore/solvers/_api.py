@@ -12,6 +12,7 @@ from regcore._results import Fit, Path
 from regcore._validation import Bounds, check_count, check_finite, check_number
 from regcore.losses import Loss
 from regcore.penalties import Penalty
+from regcore.solvers._arguments import Encoding
 from regcore.solvers._drive import (
     EarlyStop,
     Grid,
@@ -245,7 +246,7 @@ def _early_stop(problem: Problem, validation: Any, scoring: Any, patience: Any) 
             sample_weight=weights,
             offset=offset,
             penalty="l2",
-            like=problem,
+            like=Encoding(problem.levels, problem.classes),
         )
         check_new_rows(
             rows.n_features, rows.feature_names, problem.n_features, problem.feature_names

@@ -1,7 +1,7 @@
 """A fit's arguments, validated once."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,13 @@ from regcore._threads import Threads
 from regcore._validation import Bounds, Floats
 
 _MOST_ITERATIONS = 2**31 - 2
+
+
+class Encoding(NamedTuple):
+    """How a fit reads categorical columns and labels."""
+
+    levels: Any
+    classes: Any
 
 
 class Arguments:
@@ -68,7 +75,7 @@ class Arguments:
         max_iter: int = 1000,
         n_threads: int | None = None,
         progress: bool | None = None,
-        like: Arguments | None = None,
+        like: Encoding | None = None,
     ) -> None:
         self.loss = losses._resolve("logistic" if loss is None else loss)
         self.is_squared = type(self.loss) is losses.Squared
@@ -101,7 +108,7 @@ class Arguments:
         self._settle_storage(like)
 
     def _read_data(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, like: Arguments | None, loss: Any
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, like: Encoding | None, loss: Any
     ) -> None:
         self.levels: Any = find_levels(X) if like is None else like.levels
         matrix, self.feature_names = read_matrix(X, self.levels)
@@ -124,7 +131,7 @@ class Arguments:
         if offset is not None:
             self.offset = check.as_offset(offset, y.shape).reshape(n_rows, -1)
 
-    def _settle_storage(self, like: Arguments | None) -> None:
+    def _settle_storage(self, like: Encoding | None) -> None:
         if self.loss._couples_outputs and like is None and is_mostly_zeros(self.X):
             self.X = compress(self.X)
         # Only the hinges can do without columns, and copies of a problem must share them.
@@ -142,7 +149,7 @@ class Arguments:
             self.loss._check_target(targets)
         return targets
 
-    def _read_labels(self, y: Any, like: Arguments | None, given_loss: Any) -> Floats:
+    def _read_labels(self, y: Any, like: Encoding | None, given_loss: Any) -> Floats:
         labels = _labels.read_labels(y, self.n_rows)
         if like is None:
             found = _labels.find_classes(labels)

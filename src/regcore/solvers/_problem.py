@@ -92,12 +92,16 @@ class Problem(Arguments):
     def class_totals(self, weighted: bool = True) -> Floats:
         return np.bincount(self.codes, self.given_weights if weighted else None).astype(float)
 
+    def weights_times(self, by_class: Floats) -> Any:
+        """A `sample_weight`: each row's own, times its class's factor."""
+        return by_class[self.codes] * (1 if self.given_weights is None else self.given_weights)
+
     def reweighted(self, by_class: Floats) -> Problem:
         """With each row's weight in the fit, but not in scores, times its class's factor."""
-        factors = by_class[self.codes]
+        weights = self.weights_times(by_class)
         scored = np.ones(self.n_rows) if self.given_weights is None else self.given_weights
-        other = self.replace(scoring_weights=scored, given_weights=scored * factors)
-        other._take_weights(scored * factors)
+        other = self.replace(scoring_weights=scored, given_weights=weights)
+        other._take_weights(weights)
         return other
 
     def restore(self, solutions: Solutions) -> Solutions:

@@ -21,9 +21,11 @@ def check_relax(share: Any, problem: Problem) -> float:
 
 def check_refits(problem: Problem) -> None:
     if problem.is_remote:
+        from regcore._remote._start import MODERATE_WIDTH
+
         raise TypeError(
             "relax needs the data in memory, unless the loss is squared and X and y have at most "
-            "2,048 columns"
+            f"{MODERATE_WIDTH:,} columns"
         )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from regcore._prediction import multiply_rows
 from regcore._threads import cuts
-from regcore._validation import Floats
+from regcore._validation import Floats, of_counted_rows
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions
 
@@ -75,9 +75,7 @@ class HeldOut:
         from regcore._remote._scoring import score
 
         (terms,) = score(self.problem, scoring, [(None, solutions.absolute(self.problem))])
-        if terms is None:
-            raise ValueError("sample_weight is zero for every row")
-        return np.asarray(terms)
+        return np.asarray(of_counted_rows(terms))
 
 
 class Judge:

@@ -95,6 +95,19 @@ class SmoothRun(Run):
             most = max(most, top)
         return most
 
+    def _prepare(self, alphas: Floats, is_fresh: bool) -> None:
+        """What is pinned can change only before any solver has taken it in."""
+        self.problem.check_faint_features(self.design, float(alphas.min()))
+        if is_fresh and not alphas.any():
+            self._pinned = self._shifts_freely(0.0)
+
+    def _start(self, inits: list[Any]) -> Floats:
+        """One group's coefficients by coordinate, shifted so that the pinned ones are zero."""
+        start = np.column_stack(inits)
+        if len(inits) > 1:
+            start -= start[:, :1] * self._pinned[:, None]
+        return start.ravel()
+
     def solve(
         self,
         alphas: Floats,
@@ -103,19 +116,14 @@ class SmoothRun(Run):
         planned: Floats | None = None,
     ) -> Solutions:
         problem, traces = self.problem, []
-        problem.check_faint_features(self.design, float(alphas.min()))
+        self._prepare(alphas, is_fresh=not self._solvers)
         n_later = 0 if planned is None else int((planned < alphas[-1, 0]).sum())
         most = problem.n_features if most_features is None else most_features
-        if not (self._solvers or alphas.any()):
-            self._pinned = self._shifts_freely(0.0)
         for outputs in problem.output_groups():
             (solver, model), own = self._solver(outputs), alphas[:, outputs.start % alphas.shape[1]]
             width, stops = outputs.stop - outputs.start, own
             if inits is not None:
-                start = np.column_stack(inits[outputs])
-                if width > 1:
-                    start -= start[:, :1] * self._pinned[:, None]
-                solver.restart(own[0], start.ravel())
+                solver.restart(own[0], self._start(inits[outputs]))
             elif isinstance(problem.loss, SquaredHinge) and problem.penalty._is_sparse():
                 penalty = self._coordinates().penalty_kernel(problem.penalty, model)
                 top = self._reached.get(outputs.start) or solver.alpha_max(penalty)
