@@ -8,13 +8,13 @@ import numpy as np
 from regcore._blocks cimport BlockSubproblem
 from regcore._cd cimport GramQuadratic
 from regcore._group_screen cimport BlockScreen, SortedScreen
-from regcore._headway cimport Headway, note_round
+from regcore._headway cimport MOST_SLOW_ROUNDS, Headway, Pace, forgive, note_pace, note_round
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, Record
 from regcore._method cimport PROVISIONAL_SWEEPS
 from regcore._penalty cimport Piece, Term, term_of
 from regcore._prox cimport clip
 from regcore._subproblem cimport Goal
-from regcore._together cimport WholeSubproblem
+from regcore._together cimport WholeSubproblem, extra_rounds
 from regcore._whole cimport SortedPenalty
 
 cdef enum:
@@ -191,6 +191,7 @@ cdef class Solver(Owner):
     cdef int run(self, double alpha) except -1 nogil:
         cdef Certificate* state = &self.certificate
         cdef Headway headway = Headway(INFINITY, INFINITY, 0)
+        cdef Pace pace = Pace(INFINITY, INFINITY, 0, 0)
         cdef double most_theta, gap
         cdef bint is_anchored = False
         self.n_iter, self.subproblem.work = 0, 0
@@ -209,13 +210,16 @@ cdef class Solver(Owner):
             if self.n_iter == self.max_iter:
                 return CONVERGED if gap <= state.target else OUT_OF_ITERATIONS
             note_round(&headway, state, True)
+            note_pace(&pace, &headway, state, not self.screen.n_doubtful,
+                      extra_rounds(self.subproblem))
             if self.screen.n_doubtful:
                 is_rough, is_anchored = self.admit_violators(headway.n_idle), False
             elif is_rough:
                 is_rough = False
             elif headway.n_idle < MOST_IDLE_ROUNDS or not is_anchored:
                 if is_anchored and state.gap > state.target and not self.method.needs_rows:
-                    self.method.needs_rows, headway.n_idle = True, 0
+                    self.method.needs_rows = True
+                    forgive(&pace, &headway)
                 self.held.loss = self.evaluate()
                 self.anchor()
                 is_anchored = True
@@ -229,7 +233,7 @@ cdef class Solver(Owner):
         faces. So where the features may outnumber the rows, alpha comes down in stages: no further
         than one round of admissions can follow, and ever faster once a full support has settled.
         """
-        cdef double level = alpha, stage, ratio = 1, stride = 1, crowding
+        cdef double level = alpha, stage, ratio = 1, stride = 1, crowding, effort = 0
         cdef bint is_settled, is_rough
         self.penalty.alpha = alpha
         self.roster.hold_unscreenable()
@@ -259,7 +263,9 @@ cdef class Solver(Owner):
             is_rough = self.roster.admit(self.roster.limit())
             if stage == alpha:
                 return is_rough
-            self.minimise(crowding < 0.6)
+            # Stages that have proved dear to solve are only passed through.
+            self.minimise(crowding < 0.6 or effort > MOST_SLOW_ROUNDS)
+            effort += extra_rounds(self.subproblem)
             stride, level = stage / level, stage
 
     cdef double stage_before(self, double alpha, double stage) noexcept nogil:

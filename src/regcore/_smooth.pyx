@@ -9,14 +9,17 @@ import numpy as np
 
 from regcore._certificate cimport Certificate
 from regcore._custom cimport PythonPenalty
+from regcore._design cimport Design
 from regcore._engine cimport MOST_IDLE_ROUNDS, Solver
 from regcore._fitted cimport Fitted, Trial
-from regcore._headway cimport Headway, note_round
+from regcore._headway cimport Headway, Pace, forgive, note_pace, note_round
+from regcore._isa cimport simd
 from regcore._jumps cimport Jumps
 from regcore._ledger cimport CONVERGED, OUT_OF_ITERATIONS, STALLED, UNBOUNDED, Ledger
 from regcore._line cimport LineSearch
 from regcore._model cimport Model
 from regcore._penalty cimport Penalty
+from regcore._together cimport extra_rounds
 
 cdef enum:
     MOST_STALE_STEPS = 12
@@ -40,6 +43,8 @@ cdef double CHEAP_ON_A_PATH = 20e3
 cdef double CHEAP_ALONE = 200e3
 # Beside the null loss, a fall of this size is no progress.
 cdef double VANISHING_SHARE = 1e-10
+# The predictor is found afresh once the coefficients have shrunk by this factor.
+cdef double FARTHEST_RETREAT = 8
 
 
 @cython.final
@@ -63,6 +68,8 @@ cdef class SmoothSolver(Solver):
     cdef double tol, null_loss, last_energy, last_reach, wasted
     # Beside the damping: the last that gave a useful step, and the most needed lately.
     cdef double damping, trusted, caution, easing
+    # The greatest size of the coefficients since the predictor was last found from them.
+    cdef double peak_size
     cdef bint wants_hessian, is_fresh, is_news, may_sample, has_run_free
     cdef int n_stale_steps, n_runaways
     cdef double* first_levels
@@ -115,22 +122,14 @@ cdef class SmoothSolver(Solver):
 
     cdef double evaluate(self) except? -1 nogil:
         """Move to the held coefficients, with their best intercepts, and return the loss."""
-        cdef Py_ssize_t i, k, _, n = self.fitted.n_rows
-        cdef Trial trial
-        memset(self.fitted.now.predictor, 0, self.fitted.size * sizeof(double))
-        for k in range(self.fitted.n_outputs):
-            self.fitted.levels[k] = self.first_levels[k]
-            for i in range(k * n, (k + 1) * n):
-                self.fitted.direction[i] = self.first_levels[k] + (
-                    self.fitted.offset[i] if self.fitted.offset else 0)
-        self.model.add_to_direction(self.held.w)
-        self.fitted.attempt(1, &trial)
-        self.fitted.accept(0, trial.loss)
+        cdef int _
+        memcpy(self.fitted.levels, self.first_levels, self.fitted.n_outputs * sizeof(double))
+        self.find_predictor()
         self.damping = 1 if self.fitted.kernel.has_flat_slopes else LEAST_DAMPING
         self.trusted, self.caution, self.easing = 3e-3, 0, FIRST_EASING
         self.may_sample = not self.fitted.kernel.has_flat_slopes
-        self.line.history.alpha, self.wants_hessian, self.last_energy = NAN, True, INFINITY
-        for _ in range(MOST_LEVEL_STEPS if trial.loss < INFINITY else 0):
+        self.wants_hessian, self.last_energy = True, INFINITY
+        for _ in range(MOST_LEVEL_STEPS if self.fitted.loss < INFINITY else 0):
             self.model.reweigh(self.damping, 1)
             self.model.expand()
             if fabs(self.fitted.lift[0]) < 1e-9 * fabs(self.fitted.levels[0]) or not (
@@ -142,6 +141,32 @@ cdef class SmoothSolver(Solver):
             if not self.line.gain > 1e-3 * self.fitted.loss:
                 break
         return self.fitted.loss
+
+    cdef int find_predictor(self) except -1 nogil:
+        """From the held coefficients and the levels, without the rounding of the steps so far."""
+        cdef Py_ssize_t i, k, n = self.fitted.n_rows
+        cdef Trial trial
+        memset(self.fitted.now.predictor, 0, self.fitted.size * sizeof(double))
+        for k in range(self.fitted.n_outputs):
+            for i in range(k * n, (k + 1) * n):
+                self.fitted.direction[i] = self.fitted.levels[k] + (
+                    self.fitted.offset[i] if self.fitted.offset else 0)
+        self.model.add_to_direction(self.held.w)
+        self.fitted.attempt(1, &trial)
+        self.fitted.accept(0, trial.loss)
+        self.line.history.alpha, self.peak_size = NAN, 0
+        return 0
+
+    cdef double drift(self) noexcept nogil:
+        """The rounding left in the predictor by far larger coefficients than it now has, or 0."""
+        cdef int slot
+        cdef double size = 0
+        for slot in range(self.held.size):
+            size += (self.model.norm[self.held.features[slot]] * self.held.w[slot]) ** 2
+        size = sqrt(size)
+        self.peak_size = max(self.peak_size, size)
+        return self.model.rounding * self.peak_size * (
+            self.peak_size > FARTHEST_RETREAT * (size + self.model.curvature.predictor_size))
 
     cdef int anchor(self) except -1 nogil:
         if self.fitted.loss < INFINITY:
@@ -160,6 +185,8 @@ cdef class SmoothSolver(Solver):
 
     cdef int step(self, bint roughly, bint polish) except -1 nogil:
         """Return whether the model's solve ran its course."""
+        if self.drift():
+            self.find_predictor()
         if self.is_news and self.fitted.kernel.has_flat_slopes:
             # A new alpha or feature is likely to need the damping that the last one did.
             self.caution *= FIRST_EASING
@@ -276,9 +303,17 @@ cdef class SmoothSolver(Solver):
         cdef Certificate* state = &self.certificate
         cdef double loss = self.fitted.loss, gap = INFINITY, theta, retreat = self.tol / 16
         self.certifier.certify(1, state)
-        state.target = max(self.tol * state.objective, self.certifier.floor())
+        cdef double target = max(self.tol * state.objective, self.certifier.floor())
+        # A dual point cannot be much better than the step was short.
+        cdef bint is_hopeful = self.line.energy < 1e4 * target or not self.has_spare_iteration()
+        if is_hopeful and self.penalty.is_convex and self.held.length(self.line.step) ** 2 > loss:
+            # The model's Gram is a little stiffer than its columns, which a long step shows.
+            self.model.gradient(0, self.held.v)
+            self.certifier.certify(1, state)
+        state.target = target
         cdef double error = self.model.rounding * self.model.curvature.predictor_size
-        state.rounding += error * (sqrt(2 * loss) + error)
+        error += self.drift() * sqrt(self.model.curvature.total)
+        state.rounding += error * (sqrt(2 * loss) + error) + self.intercept_rounding()
         if not self.penalty.is_convex:
             state.gap += 0.1 * sqrt(self.line.energy) * sqrt(state.objective)
             state.gap *= sqrt(self.model.curvature.stiffening)
@@ -286,8 +321,7 @@ cdef class SmoothSolver(Solver):
         if not self.fitted.kernel.has_dual:
             state.gap += 100 * self.line.energy
             return 0
-        # A dual point cannot be much better than the step was short.
-        if self.line.energy < 1e4 * state.target or not self.has_spare_iteration():
+        if is_hopeful:
             theta = state.theta
             gap = self.fitted.gap(self.model.residual, theta, self.model.image)
             if gap == INFINITY:
@@ -299,6 +333,14 @@ cdef class SmoothSolver(Solver):
                 self.wants_hessian |= self.wasted > self.hessian_cost()
         state.gap = min(max(state.penalty_gap, 0) + gap, state.objective)
         return 0
+
+    cdef double intercept_rounding(self) noexcept nogil:
+        """What rounding the intercepts may cost to first order, while they are not the best."""
+        cdef Py_ssize_t k, n = self.fitted.n_rows
+        cdef double slope = 0
+        for k in range(self.fitted.n_outputs if self.model.centred else 0):
+            slope += fabs(simd.dot(n, self.fitted.weights, self.fitted.now.residual + k * n))
+        return slope * Design.intercept_error(self.model, self.held.w)
 
     cdef double free_reach(self) except -1 nogil:
         """That of the last step. A penalty in Python must first be asked where it is flat."""
@@ -338,11 +380,13 @@ cdef class SmoothSolver(Solver):
     cdef int run(self, double alpha) except -1 nogil:
         cdef Certificate* state = &self.certificate
         cdef Headway headway = Headway(INFINITY, INFINITY, 0)
+        cdef Pace pace = Pace(INFINITY, INFINITY, 0, 0)
         cdef double gap, most_theta
         cdef bint is_settled, polish
         self.n_iter, self.n_runaways, self.has_run_free = 0, 0, False
         self.subproblem.work, self.method.needs_rows, self.penalty.step_share = 0, False, 1
         self.model.curvature.stiffening = 1
+        self.drift()
         self.line.extrapolate(alpha)
         cdef bint is_rough = self.approach(alpha)
         self.is_news = True
@@ -358,11 +402,13 @@ cdef class SmoothSolver(Solver):
             gap = state.gap + state.rounding
             note_round(&headway, state, self.is_fresh and not (
                 self.line.length == 1 and self.damping > LEAST_DAMPING))
+            note_pace(&pace, &headway, state, self.is_fresh, extra_rounds(self.subproblem))
             is_settled = gap <= state.target and not self.n_runaways and not (
                 polish and self.line.energy > 64 * DBL_EPSILON * state.objective
                 and headway.n_idle < 2)
             if headway.n_idle >= MOST_IDLE_ROUNDS and not is_settled and self.method.can_use_rows():
-                self.method.needs_rows, headway.n_idle = True, 0
+                self.method.needs_rows = True
+                forgive(&pace, &headway)
             is_settled |= headway.n_idle >= MOST_IDLE_ROUNDS or self.n_iter >= self.max_iter
             if is_settled or is_rough or self.is_time_to_scan():
                 most_theta = self.scan(alpha, 0)
@@ -375,7 +421,7 @@ cdef class SmoothSolver(Solver):
                     ):
                         return CONVERGED
                     self.is_news = self.wants_hessian = True
-                    headway.best_gap, headway.n_idle = INFINITY, 0
+                    headway.best_gap, headway.n_idle, pace.gap = INFINITY, 0, INFINITY
                     continue
                 if self.n_iter >= self.max_iter:
                     return CONVERGED if gap <= state.target else OUT_OF_ITERATIONS
@@ -384,7 +430,7 @@ cdef class SmoothSolver(Solver):
                 is_rough = False
                 if self.screen.n_doubtful:
                     is_rough, self.is_news = self.admit_violators(headway.n_idle), True
-                    headway.best_gap = INFINITY
+                    headway.best_gap = pace.gap = INFINITY
                     headway.n_idle = min(headway.n_idle, MOST_IDLE_ROUNDS // 2)
                     continue
             if self.line.energy > 10 * state.target and not self.n_runaways:

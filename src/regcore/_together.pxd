@@ -5,6 +5,11 @@ from regcore._memory cimport Scratch
 from regcore._subproblem cimport Subproblem
 
 
+cdef inline double extra_rounds(Subproblem subproblem) noexcept nogil:
+    """Accelerated steps can be so many that one solve is the work of many rounds."""
+    return subproblem.n_sweeps / 30.0 if subproblem.penalty.is_whole else 0
+
+
 cdef class HeldLoss(Smooth):
     cdef Quadratic quadratic
     cdef Scratch arrays

@@ -1,6 +1,7 @@
 """Least squares with a penalty that moves all the held features together."""
 
 cimport cython
+from cpython.object cimport PyTypeObject
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
@@ -10,6 +11,7 @@ from regcore._headway cimport Headway, note_step
 from regcore._isa cimport simd
 from regcore._memory cimport reserve
 from regcore._preconditioner cimport Preconditioner
+from regcore._rough cimport has_type
 from regcore._subproblem cimport Goal
 from regcore._whole cimport SortedPenalty
 
@@ -23,6 +25,8 @@ cdef enum:
     SLOW_ITERATIONS = 40
     # Where Newton steps have not finished by now, the outer loop has better remedies.
     MOST_WITH_PIECES = 200
+    # An iteration that calls Python counts as this many.
+    PYTHON_COST = 8
 
 # Past the tolerance, a cheap problem is worked on for this many more nanoseconds.
 cdef double POLISH_BUDGET = 100e3
@@ -90,7 +94,9 @@ cdef class WholeSubproblem(Subproblem):
         cdef Headway headway = Headway(state.gap, state.objective, 0)
         cdef double enough = goal.reduction * state.gap, unpaid = 0, work
         cdef double spare = POLISH_BUDGET * goal.polish
-        cdef int _, n_iterations = 0, n_products, most = MOST_ITERATIONS
+        cdef bint calls_python = has_type(<void*>self.penalty, <PyTypeObject*>PythonPenalty)
+        cdef int cost = PYTHON_COST if calls_python else 1
+        cdef int _, n_iterations = 0, n_products, most = MOST_ITERATIONS // cost
         self.alpha_is_new, self.n_sweeps = False, 0
         self.restart(quadratic)
         while self.accelerator.size and headway.n_idle < MOST_IDLE_BATCHES and n_iterations < (
@@ -105,7 +111,7 @@ cdef class WholeSubproblem(Subproblem):
                 n_iterations += 1
             work = n_products * quadratic.sweep_cost()
             spare -= (work + 1e3 * n_products) * (state.gap < state.target)
-            unpaid, self.n_sweeps = unpaid + work, self.n_sweeps + 1
+            unpaid, self.n_sweeps = unpaid + work, cost * n_iterations // SHORTEST_BATCH
             self.commit(quadratic)
             if self.clusters is not None and not goal.reduction and unpaid >= self.clusters.cost():
                 unpaid = 0

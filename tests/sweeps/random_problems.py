@@ -153,6 +153,8 @@ class Case:
         options = self.options | {"sample_weight": self.weights()}
         # Large means would cost even extended precision its last digits.
         X, intercept = X - X[0], intercept + np.atleast_2d(coef) @ X[0]
+        if self.loss == "multinomial":
+            intercept -= intercept.mean()
         with np.errstate(all="ignore"):
             return glms.objective(self.loss, X, y, coef, intercept, alpha, definition, **options)
 
