@@ -87,10 +87,12 @@ def solve(
     bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     fit_intercept: bool = True,
     standardize: bool = False,
+    start: ArrayLike | None = None,
 ) -> tuple[np.ndarray, float]:
     """Minimise the objective by cyclic coordinate descent, and return (coef, intercept).
 
     Sweeps until no step moves the fitted values beyond rounding, and raises if that never comes.
+    A `start` changes only how long that takes.
     """
     X = _dense(X)
     n_rows, n_columns = X.shape
@@ -106,7 +108,7 @@ def solve(
     target_mean = weights @ target if fit_intercept else 0.0
     columns = np.ascontiguousarray((X - column_means).T * np.sqrt(weights))
     curvatures = (columns**2).sum(axis=1)
-    coef = np.where(np.isinf(factors), 0.0, np.clip(0.0, lower, upper))
+    coef = np.where(np.isinf(factors), 0.0, np.clip(_vector(start, 0.0, n_columns), lower, upper))
     residual = (target - target_mean) * np.sqrt(weights) - coef @ columns
     negligible = _STEP_TOLERANCE * np.linalg.norm(residual)
     movable = np.flatnonzero(np.isfinite(factors) & (curvatures > 0))

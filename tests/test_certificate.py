@@ -34,7 +34,8 @@ def test_gap_bounds_the_error_of_a_fit_cut_short(names):
     seed = COMBINATIONS.index(names)
     X, y = regression(50, 150, seed, correlation=0.3, density=0.6, noise=2)
     l1_ratio, options = [1, 0.7][seed % 2], keywords(names, 50, 150, seed)
-    coef, intercept = reference.solve(X, y, 0.1, l1_ratio=l1_ratio, **options)
+    start = rc.solve(X, y, 0.1, penalty=L1L2(l1_ratio), tol=1e-12, **options).coef
+    coef, intercept = reference.solve(X, y, 0.1, l1_ratio=l1_ratio, start=start, **options)
     best = objective(X, y, rc.Fit(coef, intercept, 0.1, 0, 0, True, 0, ""), l1_ratio, **options)
     stored = list(STORAGES.values())[seed % 3](X)
     errors = []

@@ -11,6 +11,7 @@ from regcore._certificate cimport Certificate
 from regcore._custom cimport PythonPenalty
 from regcore._design cimport Design
 from regcore._engine cimport MOST_IDLE_ROUNDS, Solver
+from regcore._factor cimport GramFactor
 from regcore._fitted cimport Fitted, Trial
 from regcore._headway cimport Headway, Pace, forgive, note_pace, note_round
 from regcore._isa cimport simd
@@ -41,6 +42,8 @@ cdef double USEFUL_LENGTH = 0.03
 # Steps go on to rounding if each, with a new Hessian, costs no more nanoseconds than this.
 cdef double CHEAP_ON_A_PATH = 20e3
 cdef double CHEAP_ALONE = 200e3
+# The rank of the held columns is cheap to find in up to this many multiplications.
+cdef double CHEAP_RANK = 2e9
 # Beside the null loss, a fall of this size is no progress.
 cdef double VANISHING_SHARE = 1e-10
 # The predictor is found afresh once the coefficients have shrunk by this factor.
@@ -101,6 +104,14 @@ cdef class SmoothSolver(Solver):
 
     def set_tol(self, double tol):
         self.tol, self.certifier.tol = tol, MODEL_SHARE * tol
+
+    def may_be_dependent(self):
+        """Whether the held columns may be, if their rank is cheap to find or costs about a step."""
+        if self.method.preconditioner is self.method.gram_factor:
+            return self.method.gram_factor.is_singular or (
+                (<GramFactor>self.method.gram_factor).size < self.held.support_size())
+        cdef double n = self.fitted.n_rows, size = self.held.size // self.model.n_outputs
+        return self.method.preconditioner.is_direct or n * size * min(n, size) < CHEAP_RANK
 
     def pop_intercepts(self):
         """Those of each solution since the last call, with a column for each output."""

@@ -6,8 +6,9 @@ from regcore._subproblem cimport Subproblem
 
 
 cdef inline double extra_rounds(Subproblem subproblem) noexcept nogil:
-    """Accelerated steps can be so many that one solve is the work of many rounds."""
-    return subproblem.n_sweeps / 30.0 if subproblem.penalty.is_whole else 0
+    """Where no Newton step is exact, one solve can be the work of many rounds."""
+    return subproblem.n_sweeps / 30.0 * (
+        subproblem.penalty.is_whole or subproblem.penalty.has_blocks)
 
 
 cdef class HeldLoss(Smooth):

@@ -64,10 +64,6 @@ DIFFERENCES = {
     "alpha=0 and l1_ratio=0 are allowed, and a constant y has a grid": """
         lasso_alpha_warning enet_l1_ratio ridgecv_alphas_zero uniform_targets
     """,
-    "a GLM with no penalty need not have the least norm": """
-        glm_regression_unpenalized glm_regression_unpenalized_hstacked_X
-        glm_regression_unpenalized_vstacked_X
-    """,
     "alphas are taken from the largest down, which wins a tie": """
         ridge_loo_cv_asym_scoring logistic_cv_mock_scorer
     """,

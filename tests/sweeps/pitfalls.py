@@ -294,7 +294,7 @@ def large(model, *shape):
 def test_memory_grows_with_the_nonzeros_and_the_sides(model, shape):
     X, y = large(model, *shape)
     tracemalloc.start()
-    model.call(rc.path, X, y, 2, eps=0.7, max_iter=4)
+    model.call(rc.path, X, y, 2, eps=0.7)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * X.nnz + 1000 * (3 if model.loss == "multinomial" else 1) * sum(X.shape)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from regcore import _labels
 from regcore import _validation as check
@@ -108,13 +107,3 @@ class Block:
         y = np.zeros(self.n_rows) if y is None else y
         problem = Problem(self.matrix, y, sample_weight=weights)
         return problem.replace(feature_names=self.names).design(Team(1))
-
-
-def shifted(X: Any, features: NDArray[Any], shifts: Floats) -> Any:
-    """X, less a number in each of these columns. A sparse X keeps its other columns short."""
-    if not len(features):
-        return X
-    if isinstance(X, np.ndarray):
-        return X - np.bincount(features, shifts, X.shape[1])
-    row = sparse.csr_array((shifts, features, [0, len(features)]), shape=(1, X.shape[1]))
-    return sparse.csr_array(X, dtype=np.float64) - sparse.csr_array(np.ones((X.shape[0], 1))) @ row

@@ -11,13 +11,13 @@ from regcore import _lapack
 from regcore._design import size_limits
 from regcore._matrix import canonical_columns
 from regcore._products import add_outer_square
-from regcore._remote._block import Block, shifted
+from regcore._remote._block import Block
 from regcore._scatter import Scatterer
 from regcore._team import Team
 from regcore._threads import cuts
 from regcore._validation import Floats
 from regcore.selection._moments import pool_means
-from regcore.solvers._problem import design_of
+from regcore.solvers._problem import design_of, shifted
 
 # With a condition number up to this, a covariance gives every quadratic form to about 12 digits.
 MILD_CONDITION = 1e4

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from regcore._matrix import for_kernels
 from regcore._prediction import for_products, multiply_rows
-from regcore._remote._block import Block, Reading, shifted
+from regcore._remote._block import Block, Reading
 from regcore._team import Team
 from regcore._threads import cuts
 from regcore._validation import Floats, Indices, as_shares
 from regcore.losses import Loss, Squared
-from regcore.solvers._problem import design_of
+from regcore.solvers._problem import design_of, shifted
 
 # A tile of X stays in cache between its two products.
 _TILE_ENTRIES, _FEWEST_TILE_ROWS, _MOST_TILE_ROWS = 2**20, 512, 2**16

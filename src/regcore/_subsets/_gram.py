@@ -14,6 +14,8 @@ from regcore._validation import Floats, Indices, Mask
 from regcore.solvers._problem import Problem
 
 MOST_ROW_BYTES = 2**29
+# A local search keeps rows that it no longer wants up to this size, or a few times that of X.
+_SPARE_ROW_BYTES, _SPARE_BYTES_PER_ENTRY = 2**23, 32
 # Columns are made dense, to be multiplied by all the others, this many entries at a time.
 _BATCH_ENTRIES, _LARGEST_BATCH = 2**22, 256
 # BLAS spends longer repacking X than multiplying it by fewer vectors than this.
@@ -90,13 +92,20 @@ class Gram:
             return self.rows.block(features)
         return self._from_design(features)
 
+    def _room_for(self, n_wanted: int) -> int:
+        """How many rows may be kept."""
+        if self.must_keep_rows:
+            return self.most_rows
+        spare = max(_SPARE_ROW_BYTES, _SPARE_BYTES_PER_ENTRY * self.problem.n_entries)
+        return int(min(self.most_rows, 3 * n_wanted // 2 + spare // (8 * self.size)))
+
     def fetch(self, features: Indices, extras: Indices | None = None) -> bool:
         """Have these rows at hand, if there is room; and any `extras`, if X is read anyway."""
         if self.has_row[features].all():
             return True
         wanted = np.unique(features if extras is None else np.concatenate([features, extras]))
         missing = wanted[~self.has_row[wanted]]
-        if np.count_nonzero(self.has_row) + len(missing) > self.most_rows:
+        if np.count_nonzero(self.has_row) + len(missing) > self._room_for(len(wanted)):
             if self.must_keep_rows or len(features) > self.most_rows:
                 return False
             self.rows.clear()

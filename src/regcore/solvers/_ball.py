@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from regcore._ledger import Status
 from regcore._ridge._data import EPSILON
@@ -15,7 +14,7 @@ from regcore.penalties import L2
 from regcore.solvers._frontier import LEAST_ALPHA, Frontier, Trial
 from regcore.solvers._hinge import HingeRun
 from regcore.solvers._run import Run
-from regcore.solvers._scoring import HeldOut
+from regcore.solvers._scoring import far_features, measure_losses
 from regcore.solvers._solutions import Solutions
 from regcore.solvers._squared import SquaredRun
 from regcore.solvers._start import start_run
@@ -80,6 +79,13 @@ class Ball(Frontier):
 
     def find(self, inits: list[Any] | None, hint: float) -> tuple[Trial, Status]:
         """`inits` are coefficients to start from, and `hint` their alpha, or 0 if not known."""
+        point, status = self._find(inits, hint)
+        if point.coef[:, far_features(self.problem, self.run.design)].any():
+            # Only a measured loss includes the rounding of such an intercept.
+            point = point._replace(loss=self._loss_of(point))
+        return point, status
+
+    def _find(self, inits: list[Any] | None, hint: float) -> tuple[Trial, Status]:
         problem, least_norm = self.problem, 0.0
         rest = np.zeros((problem.y.shape[1], problem.n_features))
         if problem.bounds and problem.matrix is None:
@@ -195,9 +201,7 @@ class Ball(Frontier):
         records, coef = point.records[None].copy(), point.coef
         records["intercept"] = point.intercepts
         is_sparse = 4 * np.count_nonzero(coef) < coef.size and not self.is_small
-        solutions = Solutions.of(records, sparse.csr_array(coef) if is_sparse else coef)
-        losses: Floats = HeldOut(self.problem).mean_losses(solutions)
-        return float(losses.sum()) / self.problem.loss._quoted_scale
+        return float(measure_losses(self.problem, self.run.design, records, coef, is_sparse).sum())
 
     def _too_small(self, least_norm: float) -> ValueError:
         return ValueError(

@@ -5,6 +5,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 
 from regcore import _labels, _penalty, penalties
 from regcore import _validation as check
@@ -241,6 +243,16 @@ def design_of(
         return DenseDesign(X, *shared, moments, whole)
     values, rows, starts = compressed_parts(X)
     return SparseDesign(X.shape[0], values, rows, starts, *shared)
+
+
+def shifted(X: Any, features: NDArray[Any], shifts: Floats) -> Any:
+    """X, less a number in each of these columns. A sparse X keeps its other columns short."""
+    if not len(features):
+        return X
+    if isinstance(X, np.ndarray):
+        return X - np.bincount(features, shifts, X.shape[1])
+    row = sparse.csr_array((shifts, features, [0, len(features)]), shape=(1, X.shape[1]))
+    return sparse.csr_array(X, dtype=np.float64) - sparse.csr_array(np.ones((X.shape[0], 1))) @ row
 
 
 def read_problem(X: Any, y: Any, **options: Any) -> Problem:

@@ -7,14 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
+from regcore._design import Design
 from regcore._prediction import multiply_rows
 from regcore._threads import cuts
-from regcore._validation import Floats, of_counted_rows
-from regcore.solvers._problem import Problem
+from regcore._validation import Floats, Indices, of_counted_rows
+from regcore.solvers._problem import Problem, shifted
 from regcore.solvers._solutions import Solutions
 
 # Predictions are held for this many rows and solutions at a time.
+# In deviations.
+_FAR_MEAN = 1e3
 _PREDICTION_ENTRIES = 2**20
 
 
@@ -76,6 +80,25 @@ class HeldOut:
 
         (terms,) = score(self.problem, scoring, [(None, solutions.absolute(self.problem))])
         return np.asarray(of_counted_rows(terms))
+
+
+def far_features(problem: Problem, design: Design) -> Indices:
+    """The columns in memory whose means would cost a predictor too many digits."""
+    is_far = np.abs(design.centres) > _FAR_MEAN * design.norms * design.scales
+    return np.flatnonzero(is_far & (not problem.is_remote)).astype(np.intc)
+
+
+def measure_losses(
+    problem: Problem, design: Design, records: Any, coef: Floats, is_sparse: bool = False
+) -> Floats:
+    """By output: the loss that the problem minimises, at one alpha's intercepts and `coef`."""
+    problem = problem.replace(scoring_weights=None, given_weights=problem.weights)
+    if coef[:, far := far_features(problem, design)].any():
+        records, means = records.copy(), design.centres[far]
+        problem = problem.replace(X=shifted(problem.X, far, means))
+        records["intercept"] += coef[:, far] @ means.astype(np.longdouble)
+    solutions = Solutions.of(records, sparse.csr_array(coef) if is_sparse else coef)
+    return np.asarray(HeldOut(problem).mean_losses(solutions)[0] / problem.loss._quoted_scale)
 
 
 class Judge:

@@ -12,14 +12,18 @@ from regcore._local import LocalDesign
 from regcore._loss import SummedLoss
 from regcore._matrix import check_outputs
 from regcore._model import Model
+from regcore._prediction import multiply_rows
 from regcore._smooth import SmoothSolver
 from regcore._team import Team
 from regcore._threads import cuts
 from regcore._validation import Floats, Mask
-from regcore.losses import SquaredHinge
+from regcore.losses import Squared, SquaredHinge
+from regcore.penalties import L2
 from regcore.solvers._problem import Problem
 from regcore.solvers._run import Run
+from regcore.solvers._scoring import measure_losses
 from regcore.solvers._solutions import Solutions, by_output
+from regcore.solvers._squared import SquaredRun
 
 _STAGE_RATIO = 3
 _MOST_TRIALS, _TOP_PRECISION = 60, 1.002
@@ -115,7 +119,7 @@ class SmoothRun(Run):
         most_features: int | None = None,
         planned: Floats | None = None,
     ) -> Solutions:
-        problem, traces = self.problem, []
+        problem, traces, may_be_dependent = self.problem, [], False
         self._prepare(alphas, is_fresh=not self._solvers)
         n_later = 0 if planned is None else int((planned < alphas[-1, 0]).sum())
         most = problem.n_features if most_features is None else most_features
@@ -136,10 +140,36 @@ class SmoothRun(Run):
                 asked = np.searchsorted(-stops, -own)
                 trace = Solutions.of(trace.records[asked], trace.coefs()[asked])
             traces.append(trace)
+            may_be_dependent |= not own[-1] and solver.may_be_dependent()
             alphas, self._reached[outputs.start] = alphas[: len(trace.records)], own[-1]
             if not (n_later or self.is_searched):
                 del self._solvers[outputs.start], self._reached[outputs.start]
-        return Solutions.stack([trace.head(len(alphas)) for trace in traces], 1)
+        solutions = Solutions.stack([trace.head(len(alphas)) for trace in traces], 1)
+        return self._of_least_norm(solutions, alphas) if may_be_dependent else solutions
+
+    def _of_least_norm(self, found: Solutions, alphas: Floats) -> Solutions:
+        """With each fit at alpha=0 moved to the least coefficients that have its predictor."""
+        problem, records = self.problem, found.records[-1:].copy()
+        if alphas[-1].any() or records["status"].any() or problem.bounds:
+            return found
+        coef = Solutions.of(records, found.coefs()[-records.size :]).dense()
+        y = multiply_rows(problem.X, None, coef)
+        squared: Any = {"loss": Squared(), "is_squared": True, "ties_outputs": False}
+        image = problem.replace(y=y, targets=list(y.T), known_term=None, penalty=L2(), **squared)
+        least = SquaredRun(image.replace(groups=None), self.team).solve(np.zeros((1, 1))).dense()
+        records["intercept"] += (coef - least) @ self.design.centres.astype(np.longdouble)
+        losses = measure_losses(problem, self.design, records, least)
+        if problem.ties_outputs:
+            losses[0], losses[1:] = losses.sum(), 0
+        # The bound on the minimum stands, so what rounding has cost goes into the gap.
+        costs, gaps = np.maximum(losses - records["objective"], 0), np.nan_to_num(records["gap"])
+        if not (costs <= np.maximum(problem.tol * losses - gaps, gaps)).all():
+            return found
+        records["objective"], records["loss"] = losses, losses
+        records["gap"] += costs
+        n_positive, moved = int(alphas.any(axis=1).sum()), Solutions.of(records, least)
+        parts = [found.head(n_positive)] if n_positive else []
+        return Solutions.stack(parts + [moved] * (len(alphas) - n_positive), 0)
 
     def search_with(self, tol: float) -> None:
         super().search_with(tol)
