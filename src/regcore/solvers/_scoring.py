@@ -17,9 +17,9 @@ from regcore.solvers._problem import Problem, shifted
 from regcore.solvers._solutions import Solutions
 
 # Predictions are held for this many rows and solutions at a time.
+_PREDICTION_ENTRIES = 2**20
 # In deviations.
 _FAR_MEAN = 1e3
-_PREDICTION_ENTRIES = 2**20
 
 
 @dataclass
