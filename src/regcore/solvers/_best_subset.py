@@ -170,8 +170,9 @@ def find_best(
     solutions: Solutions = fits[proof.subset.tobytes()].absolute(run.problem)
     fit = as_fit(problem, solutions, run.penalty.ridge)
     gap = min(max(proof.residual - proof.bound, 0) * null_loss, fit.objective)
-    # The refit's gap allows for rounding, which may exceed a perfect fit's objective.
+    # The refit's gap allows for rounding, and a perfect fit's objective is known no better.
     gap = max(gap, float(solutions.records["gap"][0, 0]))
+    fit = dataclasses.replace(fit, objective=max(fit.objective, gap))
     is_proven = gap <= max(problem.tol * fit.objective, _FLOOR * null_loss)
     if not is_proven:
         warn_unconverged(_why_unproven(proof, gap, fit, seconds), depth=3)
