@@ -194,7 +194,7 @@ def _check_indices(X: Any) -> None:
         indices = list(zip(X.coords, X.shape, strict=True))
         consistent = all(len(index) == len(X.data) for index in X.coords)
     elif X.format in ("csr", "csc", "bsr") and X.ndim == 2:
-        shape = np.floor_divide(X.shape, getattr(X, "blocksize", 1))
+        shape = X.shape if X.format != "bsr" else tuple(np.floor_divide(X.shape, X.blocksize))
         n_major, n_minor = shape[::-1] if X.format == "csc" else shape
         starts = X.indptr
         consistent = (

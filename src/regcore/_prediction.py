@@ -20,7 +20,7 @@ from regcore._matrix import (
     is_sparse,
     read_matrix,
 )
-from regcore._products import as_panels, sparse_times_few, sparse_times_panels
+from regcore._products import as_panels, as_table, sparse_times_panels, sparse_times_table
 from regcore._team import Team
 from regcore._threads import blas_thread_count, product_cost
 from regcore._validation import Floats, check_finite
@@ -107,10 +107,12 @@ def _multiply_sparse(X: Any, coef: Floats) -> Floats:
     vectors = np.atleast_2d(coef)
     if len(vectors) > _MOST_VECTORS:
         return SparseMultiplier(X.tocsr(), coef)(slice(0, X.shape[0]))
-    if X.format != "csr" or X.shape[1] > min(X.nnz, MOST_PER_AXIS):
+    # A table for several vectors takes longer to fill than a few entries do to multiply.
+    is_scant = len(vectors) > 1 and X.shape[1] > X.nnz
+    if X.format != "csr" or is_scant or X.shape[1] > MOST_PER_AXIS:
         return np.asarray(X @ coef.T, np.float64)
-    product = sparse_times_few(*compressed_parts(X), vectors)
-    return product if coef.ndim == 2 else product[:, 0]
+    product = sparse_times_table(*compressed_parts(X), as_table(vectors))
+    return product[:, : len(vectors)] if coef.ndim == 2 else product[:, 0]
 
 
 def _suits_kernels(X: NDArray[Any], coef: Floats) -> bool:

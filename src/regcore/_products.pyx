@@ -7,7 +7,7 @@ import numpy as np
 
 from regcore._blas cimport Tile, add_square
 from regcore._isa cimport PANEL_WIDTH, TABLE_STEP, Matrix, simd
-from regcore._local cimport View, view_dot
+from regcore._local cimport View, add_view, view_dot
 from regcore._strided cimport view_matrix
 from regcore._team cimport Team
 
@@ -62,15 +62,23 @@ def sparse_times_panels(const double[::1] values, const int[::1] indices,
     return product
 
 
-def sparse_times_few(const double[::1] values, const int[::1] indices, const int64_t[::1] starts,
-                     vectors):
-    """Compressed rows times the transpose of too few vectors to fill a panel."""
-    cdef Py_ssize_t row, k, n_rows = starts.shape[0] - 1
-    cdef int count = len(vectors), width = (count + TABLE_STEP - 1) // TABLE_STEP * TABLE_STEP
-    padded = np.zeros((vectors.shape[1], width if count > 1 else 1))
-    padded[:, :count] = vectors.T
-    cdef double[:, ::1] table = padded, out = np.zeros((count, n_rows))
-    cdef double[::1] sums = np.empty(width)
+def as_table(vectors):
+    """A few vectors as columns: one as it is, and more padded for `sparse_times_table`."""
+    cdef int count = len(vectors)
+    if count == 1:
+        return np.ascontiguousarray(vectors, np.float64).reshape(-1, 1)
+    table = np.zeros((vectors.shape[1], (count + TABLE_STEP - 1) // TABLE_STEP * TABLE_STEP))
+    table[:, :count] = vectors.T
+    return table
+
+
+def sparse_times_table(const double[::1] values, const int[::1] indices, const int64_t[::1] starts,
+                       const double[:, ::1] table, Py_ssize_t length=0):
+    """Compressed rows times a table. Given their `length`, their transpose times it."""
+    cdef Py_ssize_t row, n_rows = starts.shape[0] - 1
+    cdef int width = table.shape[1]
+    product = np.zeros((length or n_rows, width))
+    cdef double[:, ::1] out = product
     cdef View line
     with nogil:
         for row in range(n_rows):
@@ -78,11 +86,14 @@ def sparse_times_few(const double[::1] values, const int[::1] indices, const int
                 continue
             line = View(&indices[starts[row]], &values[starts[row]],
                         starts[row + 1] - starts[row], 1)
-            if count == 1:
-                out[0, row] = view_dot(line, &table[0, 0])
-                continue
-            simd.sparse_table(line.count, line.rows, line.values, width, &table[0, 0], &sums[0],
-                              False)
-            for k in range(count):
-                out[k, row] = sums[k]
-    return out.base.T
+            if width == 1 and length:
+                add_view(line, table[row, 0], &out[0, 0])
+            elif width == 1:
+                out[row, 0] = view_dot(line, &table[0, 0])
+            elif length:
+                simd.sparse_table(line.count, line.rows, line.values, width, &out[0, 0],
+                                  <double*>&table[row, 0], True)
+            else:
+                simd.sparse_table(line.count, line.rows, line.values, width, <double*>&table[0, 0],
+                                  &out[row, 0], False)
+    return product

@@ -24,6 +24,19 @@ from regcore.selection import CrossValidation
 from regcore.solvers._problem import Problem, read_problem
 
 
+def read_for(model: Any, X: Any) -> Any:
+    """New rows as a matrix, checked against those of the model's fit."""
+    is_frame = hasattr(X, "columns")
+    if model._levels and not is_frame:
+        raise TypeError("the fit had categorical columns, so X must be a frame")
+    matrix, _ = read_matrix(X, model._levels)
+    # scikit-learn's own check takes longer than a small prediction, so it runs only if it may fail.
+    is_named = is_frame or hasattr(model, "feature_names_in_")
+    if is_named or matrix.shape[1] != getattr(model, "n_features_in_", None):
+        validate_data(model, X if is_frame else matrix, reset=False, skip_check_array=True)
+    return matrix
+
+
 class LinearModel(BaseEstimator):  # type: ignore[misc]
     coef_: Any
     intercept_: Any
@@ -43,7 +56,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             self.n_features_in_ = len(names) if names else problem.n_features
             if names:
                 self.feature_names_in_ = np.array(names, object)
-        elif type(X) is np.ndarray:
+        elif not hasattr(X, "columns"):
             # scikit-learn's own bookkeeping takes longer than a small fit.
             self.n_features_in_ = problem.n_features
         else:
@@ -53,13 +66,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Any) -> Any:
         """New rows, checked against those of the fit."""
-        check_is_fitted(self, "coef_")
-        is_frame = hasattr(X, "columns")
-        if self._levels and not is_frame:
-            raise TypeError("the fit had categorical columns, so X must be a frame")
-        matrix, _ = read_matrix(X, self._levels)
-        validate_data(self, X if is_frame else matrix, reset=False, skip_check_array=True)
-        return matrix
+        if "coef_" not in vars(self):
+            check_is_fitted(self, "coef_")
+        return read_for(self, X)
 
     def _predictor(self, X: Any, offset: Any = None) -> Floats:
         if is_dask(X):

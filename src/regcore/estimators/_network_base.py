@@ -23,6 +23,7 @@ from regcore._network._model import Array, Examples, Model, as_rows, check_rows,
 from regcore._network._settings import Settings, check_choice
 from regcore._network._training import History, Optimiser, Training, minimise
 from regcore._validation import as_weights, check_flag
+from regcore.estimators._base import read_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -161,19 +162,14 @@ class NetworkBase(BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Any, is_fitted: bool) -> Any:
         """X as a matrix. Its features are checked against those of the fit, or else recorded."""
-        if not is_fitted:
-            self._levels = find_levels(X)
-        elif self._levels and not is_frame(X):
-            raise TypeError("the fit had categorical columns, so X must be a frame")
+        if is_fitted:
+            return read_for(self, X)
+        self._levels = find_levels(X)
         matrix, _ = read_matrix(X, self._levels)
-        # scikit-learn's own bookkeeping takes longer than a small step.
         if is_frame(X) or hasattr(self, "feature_names_in_"):
-            named = X if is_frame(X) else matrix
-            validate_data(self, named, reset=not is_fitted, skip_check_array=True)
-        elif not is_fitted:
+            validate_data(self, X if is_frame(X) else matrix, skip_check_array=True)
+        else:
             self.n_features_in_ = matrix.shape[1]
-        elif matrix.shape[1] != getattr(self, "n_features_in_", None):
-            validate_data(self, matrix, reset=False, skip_check_array=True)
         return matrix
 
     def _model(self) -> Model:
