@@ -122,7 +122,7 @@ def test_dual_sweeps_on_rows_with_duplicates_agree_with_another_method(name):
     )
     for weights in None, np.arange(1500) % 3:
         options = {"loss": name, "penalty": "l2", "sample_weight": weights}
-        fit = rc.solve(halves, y, 0.01, **options)
+        fit = rc.path(halves, y, [0.01], **options)[0]
         least = glms.least_objective(name, X.toarray(), y, 0.01, 0, sample_weight=weights)
         assert (fit.method, fit.converged) == ("dual_sweeps", True)
         assert_proves_itself(name, X.toarray(), y, fit, least, 0, sample_weight=weights)

@@ -96,7 +96,7 @@ py.install_sources(
   'solvers/_frontier.py', 'solvers/_hessians.py', 'solvers/_hinge.py', 'solvers/_narrow.py',
   'solvers/_norms.py', 'solvers/_pivots.py', 'solvers/_problem.py', 'solvers/_pursuit.py',
   'solvers/_quadratic.py', 'solvers/_refit.py', 'solvers/_relax.py', 'solvers/_remainders.py',
-  'solvers/_responses.py', 'solvers/_run.py', 'solvers/_scored.py', 'solvers/_scoring.py',
+  'solvers/_responses.py', 'solvers/_row_space.py', 'solvers/_run.py', 'solvers/_scored.py', 'solvers/_scoring.py',
   'solvers/_smooth.py', 'solvers/_solutions.py', 'solvers/_span.py', 'solvers/_squared.py',
   'solvers/_squared_hinge.py', 'solvers/_start.py', 'solvers/_tied.py',
   '_backprop.pyi', '_bilinear.pyi', '_callbacks.pyi', '_coupled.pyi', '_custom.pyi', '_dense.pyi',

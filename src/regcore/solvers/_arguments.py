@@ -17,6 +17,7 @@ from regcore._matrix import (
     describe_feature,
     for_kernels,
     is_mostly_zeros,
+    is_sparse,
     read_matrix,
 )
 from regcore._prediction import multiply
@@ -114,7 +115,8 @@ class Arguments:
         matrix, self.feature_names = read_matrix(X, self.levels)
         self.given_rows, self._matrix = as_plain_rows(matrix), matrix
         # Splitters and scorers may need a frame's index and names.
-        self.X_for_users: Any = self.X if self.given_rows is None else self.given_rows
+        is_indexed = is_sparse(matrix) and matrix.format in ("csr", "csc")
+        self.X_for_users: Any = matrix if is_indexed else self.X
         self.X_for_users = X if hasattr(X, "columns") else self.X_for_users
         self.n_rows, self.n_features = n_rows, _ = matrix.shape
         self.n_entries = matrix.size + n_rows
@@ -132,6 +134,9 @@ class Arguments:
             self.offset = check.as_offset(offset, y.shape).reshape(n_rows, -1)
 
     def _settle_storage(self, like: Encoding | None) -> None:
+        if is_sparse(self._matrix) and self.is_plain_ridge():
+            # It may be solved by rows, as it is stored.
+            return
         if self.loss._couples_outputs and like is None and is_mostly_zeros(self.X):
             self.X = compress(self.X)
         # Only the hinges can do without columns, and copies of a problem must share them.

@@ -18,6 +18,7 @@ from regcore.solvers._degrees import degrees_of_freedom
 from regcore.solvers._norms import Gauge
 from regcore.solvers._problem import Problem
 from regcore.solvers._relax import blend
+from regcore.solvers._row_space import solve_in_row_space, suits_row_space
 from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut, Judge
 from regcore.solvers._solutions import METHODS, Solutions, by_group, warn_if_short, warn_unconverged
@@ -32,6 +33,9 @@ def solve_targets(problem: Problem, alphas: Floats, init: Any = None, depth: int
     """Solve at one alpha, or at one for each target, given as a single row."""
     inits = as_inits("init", init, problem)
     with problem.threads as team, Progress(problem.progress, len(problem.targets), team):
+        is_suited = inits is None and suits_row_space(problem)
+        if is_suited and (found := solve_in_row_space(problem, alphas, team)) is not None:
+            return found
         run = start_run(problem, team)
         solutions = run.solve(alphas, inits)
     warn_if_short(problem, alphas, solutions.records, depth=depth)
