@@ -76,7 +76,8 @@ def _james_stein(sample: Sample) -> Contest:
 
 
 def _legendre(sample: Sample) -> Contest:
-    X = sample.X[:, :MOST_EXPANDED].copy(order="K")
+    X = getattr(sample.X, "iloc", sample.X)[:, :MOST_EXPANDED]
+    X = X.copy(order="K") if isinstance(X, np.ndarray) else X
     peers = {"scikit-learn": lambda _: PolynomialFeatures(DEGREE).fit_transform(X)}
     return Contest(lambda: rc.LegendreFeatures(DEGREE).fit_transform(X), peers)
 

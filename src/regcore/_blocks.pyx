@@ -77,7 +77,7 @@ cdef class BlockSubproblem(Subproblem):
         while headway.n_idle < MOST_IDLE_STEPS and self.work < goal.budget and self.n_sweeps < (
             goal.most_sweeps if goal.reduction else MOST_NEWTON_STEPS
         ):
-            target = max(enough, 0 if goal.polish else 0.9 * state.target)
+            target = max(enough, 0 if goal.polish else 0.9 * (state.target - state.rounding))
             if state.stationary or state.gap < target and not is_new or (
                 max(gap, state.gap) <= state.rounding
             ):

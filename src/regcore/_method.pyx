@@ -58,6 +58,8 @@ cdef double ROUGH_FACTORS = 2
 cdef double BLOCK_FACTORS = 3
 cdef double BLOCK_POLISH_FACTORS = 4
 cdef double BLOCK_POLISH_PRODUCTS = 20
+# What each of those products takes for each coordinate, beside the Gram's part.
+cdef double BLOCK_VISIT = 60
 # A fit's last alpha is worth this many times the usual polish of its blocks.
 cdef double LAST_POLISH = 30
 
@@ -140,11 +142,12 @@ cdef class Method:
         cdef double size = self.held.support_size()
         if not self.quadratic.is_gram:
             return self.design.pass_cost() < TRIFLE
-        cdef double cost = cholesky_cost(size / self.width)
+        cdef double cost = cholesky_cost(size / self.width), trifle = TRIFLE
         if self.penalty.has_blocks:
-            cost = BLOCK_POLISH_FACTORS * cost + BLOCK_POLISH_PRODUCTS * self.gram.sweep_cost()
-            cost /= 1 if self.horizon else LAST_POLISH
-        return cost < TRIFLE or (not self.horizon and cost < self.design.pass_cost())
+            cost = BLOCK_POLISH_FACTORS * cost + BLOCK_POLISH_PRODUCTS * (
+                self.gram.sweep_cost() + BLOCK_VISIT * self.held.size)
+            trifle *= 1 if self.horizon else LAST_POLISH
+        return cost < trifle or (not self.horizon and cost < self.design.pass_cost())
 
     cdef bint prefers_gram(self) noexcept nogil:
         if self.is_wide:

@@ -96,7 +96,7 @@ cdef class Subproblem(Owner):
         self.alpha_is_new, self.n_sweeps = False, 0
         while (headway.n_idle < MOST_IDLE_STEPS and n_steps < MOST_NEWTON_STEPS
                and self.work < goal.budget):
-            target = max(enough, 0 if goal.polish else 0.9 * state.target)
+            target = max(enough, 0 if goal.polish else 0.9 * (state.target - state.rounding))
             # A new alpha gets a step even if the last solution is close enough.
             if not n_unchecked and (state.stationary or state.gap < target and not is_new):
                 break

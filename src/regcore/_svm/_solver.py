@@ -12,8 +12,9 @@ from regcore._svm._machine import Machine, Solution, for_sweeps
 from regcore._team import Team
 
 _LARGEST_SIDE, _INTERIOR_STEPS = 8192, 20
-# An interior-point solve this cheap, in nanoseconds, is done at once and taken to rounding.
-_TRIFLE = 2e6
+# In nanoseconds: a problem whose interior-point solve has no more arithmetic than this is taken to
+# rounding; and what each step's NumPy calls add.
+_TRIFLE, _CALLS_PER_STEP = 2e6, 1.5e5
 # An iteration is an interior-point step, or the work of at most this many sweeps of all rows.
 _SWEEPS_PER_ITERATION = 50
 # The constraint's weight, over a row's mean square.
@@ -42,15 +43,18 @@ def solve_machine(
     tol = max(tol, 64 * machine.rounding)
     # Costs are nanoseconds, as in _cost.pxd.
     cost = _INTERIOR_STEPS * (gram_cost(Z) + min(n, p) ** 3 / 90 + 4 * Z.size + 100 * n)
+    is_trifle, cost = cost <= _TRIFLE, cost + _INTERIOR_STEPS * _CALLS_PER_STEP
     # In entries read by sweeps, which may take a third of that time.
     budget = cost / (1 if isinstance(Z, np.ndarray) else 5) if has_interior(n, p) else math.inf
-    if sweeps and cost > _TRIFLE and Z.size:
-        best, n_iter = _by_sweeps(machine, alpha, start, tol, max_iter, budget, team)
+    goal = 64 * machine.rounding if is_trifle else tol
+    # The gap of a square is of second order, so it cannot show that sweeps have reached rounding.
+    if sweeps and Z.size and not (is_trifle and machine.is_squared):
+        best, n_iter = _by_sweeps(machine, alpha, start, goal, max_iter, budget, team)
     else:
         best, n_iter = machine.certify(alpha, np.zeros(p), machine.weights), 0
     kernel = Kernel.DUAL_SWEEPS
-    if n_iter < max_iter and (cost <= _TRIFLE or best.gap > tol * best.objective):
-        goal, n_idle, kernel = 0 if cost <= _TRIFLE else tol, 0, Kernel.INTERIOR_POINT
+    if n_iter < max_iter and (not n_iter or best.gap > goal * best.objective):
+        goal, n_idle, kernel = 0 if is_trifle else tol, 0, Kernel.INTERIOR_POINT
         for u, intercept, a, complementarity in interior_points(machine, alpha, team):
             n_iter, found = n_iter + 1, machine.certify(alpha, u, a, intercept)
             team.check()
@@ -86,7 +90,7 @@ def _by_sweeps(
     ascend = partial(sweep, rows, machine.signs, machine.margins, caps, softness, squares, lift)
     n_iter, goal = 0, tol
     while True:
-        most = min(budget, _SWEEPS_PER_ITERATION * (Z.size + 16 * n))
+        most = min(budget, max(_SWEEPS_PER_ITERATION * (Z.size + 16 * n), 10 * _CALLS_PER_STEP))
         intercept, work = ascend(a, u, intercept, goal, most, team)
         found = machine.certify(alpha, u.copy(), alpha * a, intercept)
         budget, n_iter = budget - work - 3 * Z.size, n_iter + 1

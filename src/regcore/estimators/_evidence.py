@@ -100,7 +100,7 @@ class Evidence:
         spent = df + 2 * self.weight_prior.shape
         with np.errstate(divide="ignore", invalid="ignore"):
             pulls = np.log(spent) - np.log(np.maximum(self._count - spent, 0)) + misfit - bulk
-        finite: Floats = np.nan_to_num(pulls, posinf=_LARGEST_LOG, neginf=-_LARGEST_LOG)
+        finite: Floats = np.where(np.isnan(pulls), 0, pulls.clip(-_LARGEST_LOG, _LARGEST_LOG))
         return finite
 
     def peaks(self, start: float, tol: float, max_iter: int) -> tuple[list[Peak], int]:
@@ -151,6 +151,8 @@ class Evidence:
         Centring leaves y no noise along the constant, which the evidence rewards by log(a) / 2. If
         X can fit all the rest exactly, that alone raises a peak where the noise vanishes.
         """
+        if not first:
+            return peaks[0]
         positions = np.array([peak.positions[-1] for peak in peaks[: first + 1]])
         scores = self.scores(positions)
         if fit_intercept and not self.unexplained:

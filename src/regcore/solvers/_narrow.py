@@ -23,6 +23,8 @@ from regcore.solvers._solutions import Solutions
 _MOST_ROWS = 4096
 # Conjugate gradients take about this many passes over X, and so many more for each alpha.
 _COLD_PASSES, _PASSES_PER_ALPHA = 150, 30
+# The NumPy calls that go to the rows' Gram and back, in nanoseconds.
+_CALLS = 5e5
 # The share of the tolerance that is left for the rounding of the rows' Gram.
 _ROUNDING_SHARE = 0.1
 
@@ -70,7 +72,7 @@ class NarrowRun(SmoothRun):
         X, n, n_outputs = self.problem.X, self.problem.n_rows, self.problem.y.shape[1]
         passes = (_COLD_PASSES + _PASSES_PER_ALPHA * (n_alphas - 1)) * (1 + n_outputs) / 2
         per_entry, gram = (0.2, n / 60) if isinstance(X, np.ndarray) else (0.7, n / 10)
-        return bool(X.size * gram + n**3 / 8 < passes * X.size * per_entry)
+        return bool(X.size * gram + n**3 / 8 + _CALLS < passes * X.size * per_entry)
 
     def solve(
         self,

@@ -113,8 +113,9 @@ def by_output(
         return Solutions(table, values, features, starts, problem.n_features)
     table["df"][:, 0] = np.nan
     rows = np.repeat(width * np.arange(n_alphas), np.diff(starts)) + places % width
-    shape = n_alphas * width, problem.n_features
-    return Solutions.of(table, sparse.csr_array((values, (rows, features)), shape=shape))
+    order = np.argsort(rows, kind="stable")
+    starts = np.searchsorted(rows[order], np.arange(table.size + 1))
+    return Solutions(table, values[order], features[order], starts, problem.n_features)
 
 
 def snap_to_bounds(values: Floats, features: Indices, bounds: tuple[Floats, Floats]) -> None:

@@ -68,7 +68,10 @@ class TiedRun(Run):
         n_later = 0 if planned is None else int((planned < alphas[-1]).sum())
         found = self._solver.follow(alphas, n_later, count * min(most, problem.n_features))
         solutions = by_output(problem, *found, np.tile(self._targets.means, (len(found[0]), 1)))
-        shifts = solutions.coefs() @ self.design.centres
+        assert solutions.starts is not None
+        rows = np.repeat(np.arange(solutions.records.size), np.diff(solutions.starts))
+        terms = solutions.values * self.design.centres[solutions.features]
+        shifts = np.bincount(rows, terms, solutions.records.size)
         solutions.records["intercept"] -= shifts.reshape(-1, count)
         return solutions
 
