@@ -39,6 +39,8 @@ cdef double SWEEPS_PER_ALPHA = 6
 cdef double SPARE_IF_WIDE = 32
 cdef double SPARE_IF_TALL = 96
 cdef double SPARE_PER_ALPHA = 5
+# At the last alpha, a large working set is expected to grow by no more than this.
+cdef double LAST_GROWTH = 128
 # An n x n factor is for more held features, and more free ones, than these for each row.
 cdef double WIDE_HELD = 2.5
 cdef double WIDE_FREE = 1.5
@@ -93,7 +95,8 @@ cdef class Method:
             return p <= min(GRAM_LIMIT, 2.0 * min(size, n) + SPARE_IF_WIDE)
         # A model reads its held columns at every alpha, Gram or no Gram.
         cdef int horizon = 0 if self.is_model else min(self.horizon, GRAM_HORIZON)
-        return p <= min(GRAM_LIMIT, 2.0 * size + SPARE_IF_TALL + SPARE_PER_ALPHA * horizon)
+        cdef double growth = size if self.horizon else min(size, LAST_GROWTH)
+        return p <= min(GRAM_LIMIT, size + growth + SPARE_IF_TALL + SPARE_PER_ALPHA * horizon)
 
     cdef bint needs_factor(self) noexcept nogil:
         """Whether sweeps have proved slow on a working set of about this size."""
