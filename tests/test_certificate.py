@@ -1,5 +1,6 @@
 """The gap is never below the true error, wherever the solver stops."""
 
+import math
 import warnings
 
 import mpmath
@@ -128,7 +129,8 @@ def test_gap_covers_the_rounding_of_a_large_intercept(mean):
     X += mean
     fit = solve_quietly(X, y, 1e-3)
     with mpmath.workdps(50):
-        means = [mpmath.fsum(column) / 1000 for column in X.T]
+        # These differences are exact, and so are their sums.
+        means = [mean + mpmath.mpf(math.fsum(column)) / 1000 for column in (X - mean).T]
         best_intercept = mpmath.fsum(y) / 1000 - mpmath.fdot(means, fit.coef)
         assert float(fit.intercept - best_intercept) ** 2 / 2 <= fit.gap
 

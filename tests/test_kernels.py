@@ -24,6 +24,24 @@ LAYOUTS = {
 }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def other_tables(request):
+    """The runs that `test_instruction_set` waits for, started now so as to overlap the others."""
+    items = (item for item in request.session.items if item.originalname == "test_instruction_set")
+    names = {item.callspec.params["name"] for item in items} & set(_isa.available)
+    command = [sys.executable, "-m", "pytest", "-qx", __file__, test_losses.__file__]
+    command += ["-k", "not instruction_set"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    runs = {
+        name: subprocess.Popen(command, env=os.environ | {"REGCORE_SIMD": name}, **pipes)
+        for name in names - {_isa.selected}
+    }
+    yield runs
+    for run in runs.values():
+        with run:
+            run.kill()
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("shape", "l1_ratio", "depth", "method"),
@@ -212,16 +230,14 @@ def test_an_ill_conditioned_ridge_is_left_to_a_decomposition(monkeypatch, is_hid
 
 
 @pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])
-def test_instruction_set(name):
+def test_instruction_set(name, other_tables):
     """The tests above, again on each of the other kernel tables."""
     if name not in _isa.available:
         pytest.skip(f"this processor has no {name}")
     if name == _isa.selected:
         pytest.skip(f"{name} is in use in this process")
-    command = [sys.executable, "-m", "pytest", "-qx", __file__, test_losses.__file__]
-    command += ["-k", "not instruction_set"]
-    run = subprocess.run(command, env=os.environ | {"REGCORE_SIMD": name}, capture_output=True)
-    assert run.returncode == 0, run.stdout.decode() + run.stderr.decode()
+    output = other_tables[name].communicate()[0]
+    assert other_tables[name].returncode == 0, output.decode()
 
 
 def test_an_unknown_instruction_set_is_refused():
