@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from regcore._elsewhere import by_rows, is_dask
 from regcore._results import public
+from regcore._threads import cuts
 from regcore._validation import (
     Bounds,
     Floats,
@@ -95,15 +96,15 @@ class _Deviance(FittedByNewton, LinearRegressor):
         if is_dask(predictor):
             from regcore._remote._metrics import mean_score
 
-            loss = mean_score(predictor, y, sample_weight, self._loss)
+            loss = mean_score(predictor, y, sample_weight, self._loss) / self._loss._quoted_scale
         else:
-            is_counted = null.shares() > 0
-            losses = self._loss._held_out(null.y[:, 0], predictor)
-            loss = float(null.shares()[is_counted] @ losses[is_counted])
+            counted = slice(None) if null.weights is None else null.weights > 0
+            target, shares = null.y[counted, 0], null.shares()[counted]
+            loss = self._mean_loss(target, predictor[counted], shares)
         # Where y is all zero, the best intercept is minus infinity and fits perfectly.
-        loss, total = loss / self._loss._quoted_scale, 0.0
+        total = 0.0
         if offset is None and not is_dask(predictor):
-            total = self._null_loss(null.y[is_counted, 0], null.shares()[is_counted])
+            total = self._null_loss(target, shares)
         elif not null.has_zero_target():
             best = solve_targets(null, np.ones((1, 1))).records[0, 0]
             total = float(best["loss"]) if best["loss"] > 1e3 * np.nan_to_num(best["gap"]) else 0.0
@@ -114,7 +115,13 @@ class _Deviance(FittedByNewton, LinearRegressor):
         if (y == y[0]).all():
             return 0.0
         level = self._loss._first_levels(y[None], shares, None)
-        return float(shares @ self._loss.value(y, level))
+        return self._mean_loss(y, np.broadcast_to(level, y.shape), shares)
+
+    def _mean_loss(self, y: Floats, predictor: Floats, shares: Floats) -> float:
+        """By runs of rows, so that the loss's temporaries stay in the cache."""
+        runs = cuts(len(y), 2**13)
+        total = sum(shares[run] @ self._loss._held_out(y[run], predictor[run]) for run in runs)
+        return float(total) / self._loss._quoted_scale
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
