@@ -44,7 +44,7 @@ def test_a_crawl_on_badly_scaled_columns_warns_promptly(seed, alpha):
 
 
 @pytest.mark.unsanitised
-@pytest.mark.parametrize("kind", ["l0"])
+@pytest.mark.parametrize("kind", ["concave_mcp", "l0"])
 def test_memory_on_many_parallel_sparse_columns(kind):
     model = pitfalls.Model("logistic", kind)
     X, y = pitfalls.large(model, 100, 50_000, 50)

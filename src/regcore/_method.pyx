@@ -159,6 +159,11 @@ cdef class Method:
             return True
         if suits_rough_products(self):
             return False
+        # A concave penalty may hold thousands of zeros, only to try each. They need no Gram.
+        if not self.penalty.is_convex and self.held.size > SMALL_SHARED_GRAM + (
+            SHARED_AT_MOST * self.design.n_rows
+        ):
+            return False
         if self.width > 1 and self.held.size > self.design.n_rows * (
             SHARED_ON_A_PATH if self.horizon else SHARED_ALONE
         ):
