@@ -24,6 +24,8 @@ from tests.sweeps.random_problems import TASKS, Case
         pytest.param(2242, id="a ball's loss beside large means"),
         pytest.param(7237, id="a perfect fit in a ball"),
         pytest.param(20455, id="a perfect subset"),
+        pytest.param(4044, id="a hard margin whose terms cancel"),
+        pytest.param(4880, id="a hinge after a vast leap in alpha"),
     ],
 )
 def test_gap_covers_the_error_in_extended_precision(seed):

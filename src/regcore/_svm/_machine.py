@@ -74,9 +74,18 @@ class Machine:
         """The rounding in a predictor whose terms have this size."""
         return EPSILON * (4 * size + abs(self.origin @ u) / 2)
 
+    def _spread(self, u: Floats, is_crude: bool) -> Floats:
+        """The size of each predictor's terms, which may cancel; or a quick bound on it."""
+        if is_crude:
+            return np.asarray(np.sqrt(self.squares) * np.sqrt(u @ u))
+        # SciPy's abs puts a matrix in canonical form, in place, and Z may be the user's.
+        Z = self.Z if isinstance(self.Z, np.ndarray) else self.Z.copy()
+        return np.asarray(abs(Z) @ abs(u))
+
     def cleared(self, alpha: float, near: Solution) -> Solution:
         """Stretched past the reach of rounding, which at a hard margin costs next to nothing."""
-        stretch = 1 + 2 * self._blur(near.u, 2 + 2 * abs(near.intercept))
+        size = 2 + 2 * abs(near.intercept) + self._spread(near.u, False).max() / 4
+        stretch = 1 + 2 * self._blur(near.u, size)
         return self.certify(alpha, stretch * near.u, near.a, stretch * near.intercept)
 
     def certify(self, alpha: float, u: Floats, a: Floats, intercept: float = 0.0) -> Solution:
@@ -101,7 +110,10 @@ class Machine:
         gap = min(gap + mismatch @ mismatch / (2 * alpha), objective)
         sizes = np.abs(fitted) + abs(intercept) + np.abs(self.margins)
         gap += self.rounding * (objective + a @ sizes)
-        # Rounding may push a row over the margin, at a cost that its multiplier understates.
-        blur, power = self._blur(u, sizes), 1 + self.is_squared
-        gap += self.weights @ (np.maximum(shortfalls + blur, 0) ** power - misses**power)
-        return Solution(u, intercept, a, float(loss), objective, float(gap))
+        for is_crude in True, False:
+            # Rounding may push a row over the margin, at a cost that its multiplier understates.
+            blur, power = self._blur(u, sizes + self._spread(u, is_crude) / 4), 1 + self.is_squared
+            excess = self.weights @ (np.maximum(shortfalls + blur, 0) ** power - misses**power)
+            if (allowance := excess + a @ blur) <= gap:
+                break
+        return Solution(u, intercept, a, float(loss), objective, float(gap + allowance))

@@ -17,6 +17,8 @@ _LARGEST_SIDE, _INTERIOR_STEPS = 8192, 20
 _TRIFLE, _CALLS_PER_STEP = 2e6, 1.5e5
 # An iteration is an interior-point step, or the work of at most this many sweeps of all rows.
 _SWEEPS_PER_ITERATION = 50
+# The most that a warm start's penalty may be, over the loss at zero.
+_WORST_START = 1e12
 # The constraint's weight, over a row's mean square.
 _LIFT = 0.01
 _MOST_IDLE_STEPS = 5
@@ -81,8 +83,11 @@ def _by_sweeps(
     Z, (n, p), weights = machine.Z, machine.Z.shape, machine.weights
     a, u, intercept = np.zeros(n), np.zeros(p), 0.0
     if start is not None:
-        a, intercept = start.a / alpha, start.intercept
-        u = (a * machine.signs) @ Z
+        pull = (start.a * machine.signs) @ Z
+        # After a leap in alpha, the old multipliers give a u that no optimum comes near.
+        null_loss = weights @ np.maximum(machine.margins, 0) ** (1 + machine.is_squared)
+        if pull @ pull <= _WORST_START * alpha * null_loss:
+            a, u, intercept = start.a / alpha, pull / alpha, start.intercept
     rows, squares = for_sweeps(Z), machine.squares
     lift = _LIFT * float(squares.mean()) * machine.fit_intercept
     caps = np.full(n, np.inf) if machine.is_squared else weights / alpha
