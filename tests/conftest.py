@@ -1,9 +1,19 @@
 import os
 import signal
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, help="run only every nth case of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    tests = groupby(items, lambda item: item.nodeid.partition("[")[0])
+    items[:] = [case for _, cases in tests for case in list(cases)[:: config.option.one_in]]
 
 
 @pytest.fixture
