@@ -95,7 +95,7 @@ class Gram:
     def _room_for(self, n_wanted: int) -> int:
         """How many rows may be kept."""
         if self.must_keep_rows:
-            return self.most_rows
+            return int(self.most_rows)
         spare = max(_SPARE_ROW_BYTES, _SPARE_BYTES_PER_ENTRY * self.problem.n_entries)
         return int(min(self.most_rows, 3 * n_wanted // 2 + spare // (8 * self.size)))
 

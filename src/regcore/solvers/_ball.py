@@ -200,7 +200,7 @@ class Ball(Frontier):
     def _loss_of(self, point: Trial) -> float:
         records, coef = point.records[None].copy(), point.coef
         records["intercept"] = point.intercepts
-        is_sparse = 4 * np.count_nonzero(coef) < coef.size and not self.is_small
+        is_sparse = bool(4 * np.count_nonzero(coef) < coef.size) and not self.is_small
         return float(measure_losses(self.problem, self.run.design, records, coef, is_sparse).sum())
 
     def _too_small(self, least_norm: float) -> ValueError:
