@@ -155,7 +155,9 @@ def time_case(contest: Contest, peers: dict[str, Record], form: str) -> Record:
     n_cores = 1 if form == "one-thread" else os.process_cpu_count()
     time.sleep(BLAS_SPIN)
     seconds, times = _wall_time(contest.ours, n_cores), {}
-    finishers = {name: peer["cpu"] for name, peer in peers.items() if peer["cpu"]}
+    # A form may lack some peers of the one whose calibration it takes.
+    finishers = {name: peers[name]["cpu"] for name in peers if name in contest.peers}
+    finishers = {name: cpu for name, cpu in finishers.items() if cpu}
     for name, cpu in finishers.items():
         # scikit-learn is always timed, and another library only if it may be the fastest.
         library = "scikit-learn" * name.startswith("scikit-learn")
