@@ -48,7 +48,8 @@ def solve_machine(
     is_trifle, cost = cost <= _TRIFLE, cost + _INTERIOR_STEPS * _CALLS_PER_STEP
     # In entries read by sweeps, which may take a third of that time.
     budget = cost / (1 if isinstance(Z, np.ndarray) else 5) if has_interior(n, p) else math.inf
-    goal = 64 * machine.rounding if is_trifle else tol
+    # That leaves room for the gap's allowance for terms that cancel.
+    goal = min(tol, 256 * machine.rounding) if is_trifle else tol
     # The gap of a square is of second order, so it cannot show that sweeps have reached rounding.
     if sweeps and Z.size and not (is_trifle and machine.is_squared):
         best, n_iter = _by_sweeps(machine, alpha, start, goal, max_iter, budget, team)
