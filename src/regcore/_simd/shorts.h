@@ -102,11 +102,9 @@ TEMPLATE void short_tile(int n, int count, const int16_t *A, const float *x, int
 
 TEMPLATE void short_vectors(int n, int count, const int16_t *A, int n_vectors, const float *x,
                             double *dots, float *sums, ptrdiff_t ld, int is_dots) {
-    for (int k = 0; k < n_vectors; k += BREADTH) {
-#define SOME(breadth) short_tile(n, count, A, x, k, breadth, dots, sums, ld, is_dots)
-        BY_BREADTH(n_vectors - k);
+#define SOME(first, breadth) short_tile(n, count, A, x, first, breadth, dots, sums, ld, is_dots)
+    BY_BREADTH(n_vectors)
 #undef SOME
-    }
 }
 
 static void short_dots(int n, int count, const int16_t *A, int n_vectors, const float *x,
