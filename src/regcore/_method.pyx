@@ -22,6 +22,9 @@ cdef enum:
     # The Gram of this many features is never too wide: for one output, and if outputs share it.
     SMALL_GRAM = 100
     SMALL_SHARED_GRAM = 256
+    # A concave penalty gets no Gram past so many held features, and so many more for each row.
+    CONCAVE_GRAM = 256
+    CONCAVE_GRAM_PER_ROW = 8
 
 cdef enum:
     DIAGONAL
@@ -63,7 +66,7 @@ cdef double BLOCK_POLISH_PRODUCTS = 20
 # What each of those products takes for each coordinate, beside the Gram's part.
 cdef double BLOCK_VISIT = 60
 # A fit's last alpha is worth this many times the usual polish of its blocks.
-cdef double LAST_POLISH = 30
+cdef double LAST_POLISH = 7
 
 
 @cython.final
@@ -160,8 +163,8 @@ cdef class Method:
         if suits_rough_products(self):
             return False
         # A concave penalty may hold thousands of zeros, only to try each. They need no Gram.
-        if not self.penalty.is_convex and self.held.size > SMALL_SHARED_GRAM + (
-            SHARED_AT_MOST * self.design.n_rows
+        if not self.penalty.is_convex and self.held.size > CONCAVE_GRAM + (
+            <double>CONCAVE_GRAM_PER_ROW * self.design.n_rows
         ):
             return False
         if self.width > 1 and self.held.size > self.design.n_rows * (

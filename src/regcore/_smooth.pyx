@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from regcore._certificate cimport Certificate
+from regcore._cost cimport cholesky_cost
 from regcore._custom cimport PythonPenalty
 from regcore._design cimport Design
 from regcore._engine cimport MOST_IDLE_ROUNDS, Solver
@@ -385,7 +386,8 @@ cdef class SmoothSolver(Solver):
     cdef bint wants_polish(self) noexcept nogil:
         if self.penalty.alpha == INFINITY:
             return True
-        return self.step_cost() + self.model.gram_cost(0) < (
+        cdef double hessian = self.model.gram_cost(0) + 2 * cholesky_cost(self.held.support_size())
+        return self.step_cost() + hessian < (
             CHEAP_ON_A_PATH if self.method.horizon else CHEAP_ALONE)
 
     cdef int run(self, double alpha) except -1 nogil:
