@@ -52,7 +52,7 @@ def _lender(name: str) -> str | None:
 
 @cache
 def _warm_up(call: str, shape: str, form: str, seed: int) -> None:
-    """Whatever is imported on first use must not count toward a child's cut-off."""
+    """Whatever is imported on first use must not count toward a time or a cut-off."""
     contest = CALLS[call].build(
         Sample("sparse" if shape in SPARSE_SHAPES else "tall", "tiny", form, seed)
     )
@@ -131,7 +131,9 @@ def main() -> None:
             if time.monotonic() > end:
                 sys.exit(UNFINISHED)
             if is_timed:
-                contest, form = _contest(name, options.seed), name.split("/")[-1]
+                call, shape, _, form = name.split("/")
+                _warm_up(call, shape, "plain", options.seed)
+                contest = _contest(name, options.seed)
                 records[name] |= timing.time_case(contest, records[name]["peers"], form)
             else:
                 _calibrate(name, records, options.seed)

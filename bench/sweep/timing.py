@@ -23,6 +23,8 @@ FINALIST_RATIO = 2.0
 # A call is run at least so many times and for so long, but not again once it has had the last.
 REPEATS, ROUGH_REPEATS = (4, 0.03, 0.7), (2, 0.01, 0.12)
 LONGEST_LIMIT = 40.0
+# A call that takes so many seconds has little to gain from a run to warm the caches.
+LONG_CALL = 1.0
 # Outputs agree if their mean difference is this share of their mean size; float32 needs that.
 AGREEMENT = 1e-3
 
@@ -143,18 +145,21 @@ def calibrate(contest: Contest, known: dict[str, Record] | None) -> Record:
     return {"cpu": cpu, "peers": peers, "fault": fault}
 
 
-def _wall_time(call: Callable[[], Any], threads: int) -> float:
+def _wall_time(call: Callable[[], Any], threads: int, starts_workers: bool = False) -> float:
     os.environ["OMP_NUM_THREADS"] = str(threads)
     with thread_pools().limit(limits=threads):
-        call()
-        return _best(call, _once(call, 0, by_cpu=False)[0], by_cpu=False)
+        first = _once(call, 0, by_cpu=False)[0]
+        if starts_workers or first < LONG_CALL:
+            first = _once(call, 0, by_cpu=False)[0]
+        return _best(call, first, by_cpu=False)
 
 
 def time_case(contest: Contest, peers: dict[str, Record], form: str) -> Record:
     """Wall times: regcore's on all threads, and the best of each finalist's on one and on all."""
     n_cores = 1 if form == "one-thread" else os.process_cpu_count()
     time.sleep(BLAS_SPIN)
-    seconds, times = _wall_time(contest.ours, n_cores), {}
+    wall_time = partial(_wall_time, starts_workers=form == "grid-search")
+    seconds, times = wall_time(contest.ours, n_cores), {}
     # A form may lack some peers of the one whose calibration it takes.
     finishers = {name: peers[name]["cpu"] for name in peers if name in contest.peers}
     finishers = {name: cpu for name, cpu in finishers.items() if cpu}
@@ -164,5 +169,5 @@ def time_case(contest: Contest, peers: dict[str, Record], form: str) -> Record:
         least = min(each for rival, each in finishers.items() if rival.startswith(library))
         if cpu <= FINALIST_RATIO * least:
             call = partial(contest.peers[name], peers[name]["tol"])
-            times[name] = min(_wall_time(call, threads) for threads in sorted({1, n_cores}))
+            times[name] = min(wall_time(call, threads) for threads in sorted({1, n_cores}))
     return {"seconds": seconds, "times": times}
