@@ -86,7 +86,9 @@ def assert_optimal(name, X, y, fit, l1_ratio):
     excess = pull - np.where(fit.coef, l1_ratio * np.sign(fit.coef), pull.clip(-l1_ratio, l1_ratio))
     assert fit.converged
     assert abs(slopes.sum(axis=0)).max() < 1e-3
-    assert fit.alpha * (excess**2).sum() < 1e-3 * fit.objective
+    # That is the gap times twice the condition number, which a hinge's curvature of 2 raises.
+    share = 1e-2 if name == "squared_hinge" else 1e-3
+    assert fit.alpha * (excess**2).sum() < share * fit.objective
 
 
 @pytest.mark.parametrize("name", ["logistic", "multinomial", "poisson", "huber", "squared_hinge"])
@@ -137,6 +139,15 @@ def test_a_squared_hinge_near_a_hard_margin(store):
     least = glms.least_objective("squared_hinge", X.toarray(), y, 1e-7, 0)
     assert_proves_itself("squared_hinge", X.toarray(), y, path[1], least, 0)
     assert path.converged.all()
+
+
+@pytest.mark.parametrize("name", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("shape", [(110, 130), (110, 400)], ids=["square", "wide"])
+def test_dense_hinges_by_sweeps(name, shape):
+    X, y = glms.problem(name, *shape)
+    fit = rc.solve(X + 3, y, 0.01, loss=name, penalty="l2")
+    assert_proves_itself(name, X + 3, y, fit, glms.least_objective(name, X, y, 0.01, 0), 0)
+    assert fit.converged
 
 
 def test_the_published_poisson_fit(dataset):

@@ -248,7 +248,7 @@ def test_an_unknown_instruction_set_is_refused():
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("shape", [(5003, 14), (1301, 67), (37, 2203)])
-@pytest.mark.parametrize("n_targets", [1, 3, 4, 7])
+@pytest.mark.parametrize("n_targets", [1, 3, 4, 7, 10])
 def test_predictions_in_place(layout, shape, n_targets):
     rng = np.random.default_rng(0)
     X = LAYOUTS[layout](rng.standard_normal(shape))
@@ -287,3 +287,10 @@ def test_predictions_from_compressed_rows(dtype, n_targets):
     model = rc.Ridge().fit(X, np.random.default_rng(0).standard_normal((302, n_targets)).squeeze())
     expected = X.toarray().astype(float) @ model.coef_.T + model.intercept_
     np.testing.assert_allclose(model.predict(X), expected, atol=1e-13)
+
+
+def test_the_first_of_tied_classes_is_predicted():
+    X = np.random.default_rng(0).integers(3, size=(20_000, 4)).astype(float)
+    model = rc.LogisticRegression().fit(X[:8], list("abcdabcd")).sparsify().densify()
+    model.coef_[:], model.intercept_[:] = np.eye(4), 0
+    assert (model.predict(X) == np.array(list("abcd"))[X.argmax(axis=1)]).all()

@@ -15,6 +15,7 @@ X = sparse_regression(N_ROWS, 500, 36)[0].tocsr() / 6
 OPTIONS = {
     "plain": {},
     "weights": {"sample_weight": RNG.uniform(1e5, 1e6, N_ROWS)},
+    "factors": {"penalty_factor": np.append([np.inf] * 5, RNG.uniform(1, 9, 495))},
     "offset": {"offset": RNG.normal(0, 0.5, N_ROWS), "fit_intercept": False},
 }
 
@@ -44,6 +45,31 @@ def test_every_loss_with_every_keyword(loss, name):
     found = rc.solve(X, y, 0.01, penalty="l2", **options)
     assert found.method == "krylov"
     assert_certified(found, X, y, **options)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "squared_hinge", "hinge"])
+def test_standardised_columns_of_which_one_is_empty(loss, fit_intercept):
+    y = sample("logistic", N_ROWS)[1]
+    scales = np.append(0, RNG.lognormal(0, 3, 499))
+    Z, options = (X * scales).tocsr(), {"standardize": True, "fit_intercept": fit_intercept}
+    found = rc.solve(Z, y, 1.0, loss=loss, penalty="l2", **options)
+    expected = rc.solve(Z.toarray(), y, 1.0, loss=loss, penalty="l2", tol=1e-11, **options)
+    assert found.method == ("dual_sweeps" if "hinge" in loss else "krylov")
+    assert -1e-10 <= found.objective - expected.objective <= found.gap <= 1e-6 * found.objective
+    assert_allclose(found.coef * scales, expected.coef * scales, atol=0.05)
+
+
+@pytest.mark.parametrize("is_empty", [True, False])
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_idle_columns_do_not_cost_a_hinge_its_interior_points(loss, is_empty):
+    Z = sparse.random_array((8400, 8300), density=1e-3, format="csr", rng=0)
+    y, is_kept = np.arange(8400) % 3 == 0, np.arange(8300) < 5
+    expected = rc.solve(Z[:, :5].toarray(), y, 0.01, loss=loss, penalty="l2")
+    options = {} if is_empty else {"penalty_factor": np.where(is_kept, 1, np.inf)}
+    Z = (Z * is_kept).tocsr() if is_empty else Z
+    found = rc.solve(Z, y, 0.01, loss=loss, penalty="l2", **options)
+    assert found.objective == pytest.approx(expected.objective, rel=2e-6)
 
 
 @pytest.mark.parametrize("form", [sparse.csc_matrix, in_halves, lambda X: X.astype(np.float32)])

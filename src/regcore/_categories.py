@@ -13,10 +13,12 @@ type Levels = tuple[tuple[str, tuple[Any, ...] | None], ...] | None
 
 # The encoded matrix is dense if at least this share of it is filled.
 _DENSE_SHARE = 0.25
+_CATEGORICAL = "CategoricalDtype", "Categorical", "Enum"
 
 
 def is_frame(X: Any) -> bool:
-    return type(X) is not np.ndarray and hasattr(X, "columns") and hasattr(X, "dtypes")
+    # Of the class, since a frame would list all its columns to answer.
+    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
 
 
 def find_levels(X: Any) -> Levels:
@@ -24,14 +26,12 @@ def find_levels(X: Any) -> Levels:
     if type(X) is np.ndarray or hasattr(X, "collect") or not is_frame(X):
         return None
     refuse_if_elsewhere(X)
-    kinds = [
-        type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum") for dtype in X.dtypes
-    ]
-    if not any(kinds):
+    kinds = list(map(type, X.dtypes))
+    if not (categorical := {kind for kind in set(kinds) if kind.__name__ in _CATEGORICAL}):
         return None
     return tuple(
-        (str(name), tuple(_declared(X, k)) if is_categorical else None)
-        for k, (name, is_categorical) in enumerate(zip(X.columns, kinds, strict=True))
+        (str(name), tuple(_declared(X, k)) if kind in categorical else None)
+        for k, (name, kind) in enumerate(zip(X.columns, kinds, strict=True))
     )
 
 

@@ -96,6 +96,8 @@ class Columns(ABC):
 
     def dense(self, positions: _Array) -> Floats:
         """Some columns of Z times the root weights, as rows."""
+        if not len(positions):
+            return np.empty((0, self.n_rows))
         columns: Floats = self._centred(positions).T * self._gains[positions, None]
         return columns * self.roots
 
@@ -210,7 +212,8 @@ class DenseColumns(Columns):
         X = self._X if self.weights.all() else self._X[self.weights > 0]
         X = X if self.size == X.shape[1] else X[:, self.features]
         rows = np.subtract(X, self.centres, order="C")
-        rows *= self._gains * factors
+        if ((gains := self._gains * factors) != 1).any():
+            rows *= gains
         return rows, self.centres
 
     def _cost(self, n_vectors: int) -> float:

@@ -91,9 +91,21 @@ def indicators(codes: NDArray[Any], n_classes: int, n_columns: int) -> Floats:
 
 def decide(classes: NDArray[Any], predictor: Floats) -> NDArray[Any]:
     """The likeliest label, from one predictor for each row or one for each row and class."""
-    chosen = predictor.argmax(axis=1) if predictor.ndim == 2 else (predictor > 0).astype(np.intp)
-    labels: NDArray[Any] = classes[chosen]
-    return labels
+    chosen = _first_highest(predictor) if predictor.ndim == 2 else (predictor > 0).view(np.uint8)
+    return classes.take(chosen)
+
+
+def _first_highest(predictor: Floats) -> NDArray[np.intp]:
+    """NumPy's argmax would transpose long columns, and then go row by row."""
+    n_rows, n_classes = predictor.shape
+    if not predictor.flags.f_contiguous or n_rows < 500 * n_classes:
+        return np.asarray(predictor.argmax(axis=1))
+    highest, is_later = predictor.max(axis=1), np.ones(n_rows, bool)
+    chosen = np.zeros(n_rows, np.intp)
+    for column in predictor.T[:-1]:
+        is_later &= column != highest
+        chosen += is_later
+    return chosen
 
 
 def one_for_two(predictor: Floats) -> Floats:

@@ -65,7 +65,8 @@ def names_of(X: Any, levels: Levels) -> Names:
         return None
     if levels:
         return encoded_names(levels)
-    return tuple(X.columns) if all(isinstance(name, str) for name in X.columns) else None
+    names = tuple(X.columns.tolist() if hasattr(X, "iloc") else X.columns)
+    return names if all(issubclass(kind, str) for kind in set(map(type, names))) else None
 
 
 def for_kernels(X: Any) -> Matrix:
@@ -182,9 +183,10 @@ def _sparse_columns(frame: Any) -> sparse.csc_array:
 
 
 def _read_polars(frame: Any) -> Any:
-    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
-        if not (dtype.is_numeric() or dtype.to_python() is bool):
-            _refuse_column(name, dtype)
+    kinds = list(map(type, frame.dtypes))
+    if others := [k for k in set(kinds) if not (k.is_numeric() or k.__name__ == "Boolean")]:
+        first = min(map(kinds.index, others))
+        _refuse_column(frame.columns[first], frame.dtypes[first])
     return frame.to_numpy()
 
 

@@ -30,9 +30,6 @@ def run(
     """Apply a map that scales with x and its level, to arrays of any layout and precision."""
     if not x.size:
         return
-    if function is lines and x.flags.fnc:
-        rule, axis = extra
-        x, out, extra = x.T, out.T, (rule, None if axis is None else x.ndim - 1 - axis)
     x = np.require(x, np.float64, ["C", "A"])
     is_direct = out.dtype == np.float64 and out.flags.c_contiguous and out.flags.aligned
     w = out if is_direct else np.empty(x.shape)

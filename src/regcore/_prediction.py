@@ -31,6 +31,8 @@ _BLOCK_ENTRIES = 2**16
 FEWEST_IN_PANELS = 4
 # With more, BLAS repays its repacking, and panels their padding.
 _MOST_VECTORS = 15
+# On a sparse matrix with fewer, the kernels do not repay the call.
+_FEWEST_ENTRIES = 2**14
 # In nanoseconds.
 _WORTH_THREADS = 5e5
 
@@ -108,7 +110,7 @@ def _multiply_sparse(X: Any, coef: Floats) -> Floats:
     if len(vectors) > _MOST_VECTORS:
         return SparseMultiplier(X.tocsr(), coef)(slice(0, X.shape[0]))
     # A table for several vectors takes longer to fill than a few entries do to multiply.
-    is_scant = len(vectors) > 1 and X.shape[1] > X.nnz
+    is_scant = X.nnz < _FEWEST_ENTRIES or (len(vectors) > 1 and X.shape[1] > X.nnz)
     if X.format != "csr" or is_scant or X.shape[1] > MOST_PER_AXIS:
         return np.asarray(X @ coef.T, np.float64)
     product = sparse_times_table(*compressed_parts(X), as_table(vectors))

@@ -30,7 +30,6 @@ def james_stein(
         The estimates, shaped like x.
     """
     observed = as_floats("x", x)
-    check_finite("x", observed)
     if isinstance(toward, str) and toward != "mean":
         raise ValueError(f'toward must be "mean" or numbers, not {toward!r}')
     n_spent, goal = (3, "their mean") if isinstance(toward, str) else (2, "a point")
@@ -43,19 +42,25 @@ def james_stein(
     if (variances <= 0).any():
         raise ValueError(f"variance must be positive, not {variances.min()}")
     if isinstance(toward, str):
+        check_finite("x", observed)
         precisions = variances.min(axis=-1, keepdims=True) / variances
         weights = np.broadcast_to(precisions, observed.shape)
         centre = np.average(observed, axis=-1, weights=weights, keepdims=True)
     else:
         centre = _for_each("toward", toward, observed.shape)
-    estimates: Floats = observed - centre
+    distances = observed - centre if centre.any() else observed
     # An S of zero or infinity gives the right limit.
     with np.errstate(over="ignore", divide="ignore"):
-        scores = estimates if (variances == 1).all() else estimates / np.sqrt(variances)
+        scores = distances if (variances == 1).all() else distances / np.sqrt(variances)
         removed = (observed.shape[-1] - n_spent) / np.vecdot(scores, scores, keepdims=True)
-    # From x and not from the centre, which may be so far away as to round x off.
-    estimates *= -np.minimum(removed, 1)
-    estimates += observed
+    if not (removed > 0).all():
+        check_finite("x", observed)
+    if distances is observed:
+        estimates: Floats = observed * np.maximum(1 - removed, 0)
+    else:
+        # From x and not from the centre, which may be so far away as to round x off.
+        estimates = np.multiply(distances, -np.minimum(removed, 1), out=distances)
+        estimates += observed
     if (is_central := removed >= 1).any():
         np.copyto(estimates, centre, where=is_central)
     return estimates

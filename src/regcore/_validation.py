@@ -15,6 +15,13 @@ Indices = NDArray[np.intc]
 Mask = NDArray[np.bool_]
 Bounds = tuple[ArrayLike | None, ArrayLike | None]
 
+EPSILON = math.ulp(1.0)
+
+
+def sum_rounding(n_terms: float) -> float:
+    """The relative error of a sum that goes by runs, as a design's do."""
+    return EPSILON * (4 + math.sqrt(n_terms) / 16)
+
 
 def check_number(name: str, value: Any, most: float = math.inf) -> float:
     """A finite number from 0 to `most`."""

@@ -121,7 +121,7 @@ def project_l1(v: ArrayLike, radius: float, *, out: _Array | None = None) -> _Ar
 def project_l2(v: ArrayLike, radius: float, *, out: _Array | None = None) -> _Array:
     """The nearest w with sum w^2 <= radius^2: for a matrix, the Frobenius ball."""
     x, result = as_operands(v, out)
-    maps.run(maps.lines, x, check_number("radius", radius), result, maps.capped, None)
+    _by_lines(maps.capped, x, check_number("radius", radius), None, result)
     return result if out is None else out
 
 
@@ -150,12 +150,19 @@ def max_norm(v: ArrayLike, radius: float, axis: int = 0, *, out: _Array | None =
     return _along(maps.capped, v, check_number("radius", radius), axis, out)
 
 
+def _by_lines(rule: maps.Rule, x: _Array, level: float, axis: int | None, out: _Array) -> None:
+    if x.flags.fnc:
+        # Its transpose needs no copy.
+        x, out, axis = x.T, out.T, None if axis is None else x.ndim - 1 - axis
+    maps.run(maps.lines, x, level, out, rule, axis)
+
+
 def _along(rule: maps.Rule, v: ArrayLike, level: float, axis: int, out: _Array | None) -> _Array:
     x, result = as_operands(v, out)
     n_axes = max(x.ndim, 1)
     if check_count("axis", axis, -n_axes) >= n_axes:
         raise ValueError(f"axis is {axis}, but v has shape {x.shape}")
-    maps.run(maps.lines, x, level, result, rule, axis % n_axes)
+    _by_lines(rule, x, level, axis % n_axes, result)
     return result if out is None else out
 
 

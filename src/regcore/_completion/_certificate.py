@@ -11,7 +11,7 @@ import numpy as np
 from regcore._completion._factors import Factors, cross
 from regcore._completion._pattern import Pattern, Sampled
 from regcore._completion._spectrum import ceiling_test
-from regcore._validation import Floats
+from regcore._validation import Floats, sum_rounding
 
 
 class Certificate:
@@ -25,7 +25,7 @@ class Certificate:
         self._residual, self.Z = x - self.fitted, Sampled(pattern, target - self.fitted)
         self._penalty = alpha * float(factors.values.sum())
         self.objective = float(self._residual @ self._residual) / 2 + self._penalty
-        self.rounding = (4 + math.sqrt(len(x)) / 16) * float(np.finfo(float).eps)
+        self.rounding = sum_rounding(len(x))
 
     def estimate(self, outside: Floats) -> tuple[float, float]:
         """The gap's two parts, were Z largest on the span of M's right vectors and of these.

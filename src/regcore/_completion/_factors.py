@@ -6,7 +6,7 @@ import numpy as np
 
 from regcore._team import Team
 from regcore._threads import cuts, product_cost, shared_product
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # In a Gram with a unit diagonal: an eigenvalue that is rounding, and one that costs no digits.
 _NEGLIGIBLE, _HARMLESS = 1e-13, 1e-2
@@ -29,7 +29,7 @@ class Factors(NamedTuple):
         """Those of A @ B.T."""
         (A, to_left, from_left), (B, to_right, from_right) = _whiten(A, team), _whiten(B, team)
         left, values, right = np.linalg.svd(from_left @ from_right.T, full_matrices=False)
-        kept = values > np.finfo(float).eps * values.max(initial=0)
+        kept = values > EPSILON * values.max(initial=0)
         return cls(
             shared_product(A, to_left @ left[:, kept], team),
             values[kept],

@@ -10,7 +10,7 @@ from regcore._completion._factors import Factors, cross, orthonormal
 from regcore._completion._pattern import Sampled
 from regcore._team import Team
 from regcore._threads import lend_to_lapack, shared_product
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # The most columns whose Gram is formed: 128 MiB.
 LARGEST_GRAM = 4096
@@ -93,7 +93,7 @@ def ceiling_test(Z: Sampled, near_top: Floats, rng: np.random.Generator) -> Call
     """
     team, n = Z.pattern.team, Z.pattern.n_columns
     # Rounding in the Gram, and in what is done with it.
-    shrink = 1 - (16 + math.sqrt(Z.pattern.n_rows) + n) * np.finfo(float).eps
+    shrink = 1 - (16 + math.sqrt(Z.pattern.n_rows) + n) * EPSILON
 
     def by_cholesky(ceiling: float) -> bool:
         matrix = Z.gram()

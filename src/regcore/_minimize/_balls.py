@@ -9,12 +9,11 @@ from regcore import _norm_maps as maps
 from regcore._callbacks import MappedPenalty
 from regcore._layout import Layout
 from regcore._minimize._terms import Term
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 from regcore._whole import NuclearPenalty, SortedPenalty
 from regcore.penalties import L21, GroupL2, Nuclear, Penalty
 from regcore.penalties._base import ball_norm
 
-_EPSILON = float(np.finfo(float).eps)
 # A point this much inside is not on the boundary. A search for a bracket covers this range.
 _MARGIN, _WIDEST = 1e-9, 1e300
 
@@ -31,7 +30,7 @@ class Ball:
         self._scale, self._degree = form
         self._term, self._radius, self._strength = term, radius, 1.0
         layout = term.layout
-        if layout.bounds and (least := self.norm(term.rest())) > radius * (1 + 4 * _EPSILON):
+        if layout.bounds and (least := self.norm(term.rest())) > radius * (1 + 4 * EPSILON):
             raise ValueError(f"radius is {radius:g}, but the bounds allow no norm below {least:g}")
         is_plain = type(term) is Term and layout.factors is None and not layout.bounds
         self._direct = _projection(penalty, layout, radius) if is_plain else None
@@ -92,7 +91,7 @@ class Ball:
             if not 1 / _WIDEST < far < _WIDEST:
                 return inside, least
             near, far, ratio = far, far * ratio if is_outside else far / ratio, min(ratio**3, 1e4)
-        brentq(excess, near, far, xtol=1 / _WIDEST, rtol=4 * _EPSILON, maxiter=200, disp=False)
+        brentq(excess, near, far, xtol=1 / _WIDEST, rtol=4 * EPSILON, maxiter=200, disp=False)
         self._strength = least
         return inside, least
 

@@ -8,7 +8,7 @@ from regcore import _penalty
 from regcore import _validation as check
 from regcore._callbacks import MappedPenalty
 from regcore._layout import Layout
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 from regcore.penalties import L0, L2, Penalty
 from regcore.prox import project_l0
 
@@ -88,7 +88,7 @@ class Quadratic(Term):
             if layout.bounds or layout.factors is not None:
                 raise ValueError("minimize takes no bounds or penalty_factor with a penalty matrix")
             values, self._axes = np.linalg.eigh(penalty.matrix)
-            values[values < len(values) * np.finfo(float).eps * values[-1]] = 0
+            values[values < len(values) * EPSILON * values[-1]] = 0
             inner = layout._replace(factors=np.repeat(values, layout.n_outputs))
         super().__init__(penalty, inner, alpha)
         self.layout = layout

@@ -13,11 +13,10 @@ from regcore._remote._proof import Place, Proof
 from regcore._remote._roster import Roster
 from regcore._remote._secants import Secant, quasi_newton_step, remember
 from regcore._remote._setting import Point, Setting
-from regcore._validation import Indices
+from regcore._validation import EPSILON, Indices
 
 type Rounds[Result] = Generator[Probe, Reply, Result]
 
-_EPSILON = float(np.finfo(np.float64).eps)
 # Ridge on more coordinates than this takes quasi-Newton steps.
 _MOST_RIDGE_COORDINATES = 2048
 # A Hessian is kept until the steps since, as d'Hd, pass this share of the loss; or until a step
@@ -99,7 +98,7 @@ class Descent:
             proof.note(self.here, reply, plan.energy, model if wants_dual else None)
             if has_free:
                 proof.watch_free_features(reply["reach"], plan.energy)
-            is_rough = polish and plan.gain > 64 * _EPSILON * proof.objective and proof.n_idle < 2
+            is_rough = polish and plan.gain > 64 * EPSILON * proof.objective and proof.n_idle < 2
             if proof.status is not None and not (is_rough and proof.status == Status.CONVERGED):
                 break
         status = Status.OUT_OF_ITERATIONS if proof.status is None else proof.status

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from regcore._remote._moments import MILD_CONDITION, Moments
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats, sum_rounding
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions
 
-_EPSILON = float(np.finfo(np.float64).eps)
 # In a covariance of unit diagonal: a pivot below the first is rounding, and one between the two
 # has lost too many digits. A dependent column must agree with the target to the third.
 _NULL_PIVOT, _LEAST_PIVOT, _MOST_DISCORD = 1e-12, 1e-9, 1e-13
@@ -20,7 +19,7 @@ _SOLVER_SHARE = 0.8
 
 def _rounding(moments: Moments) -> float:
     """As a design's. Blocks are added in a tree, so only the rows of one count."""
-    return float(_EPSILON * (4 + min(moments.count, 2**20) ** 0.5 / 16))
+    return sum_rounding(min(moments.count, 2**20))
 
 
 def root_of(moments: Moments, n_features: int, tol: float) -> Floats | None:
@@ -61,7 +60,7 @@ class StandIn(Problem):
         self._rounding, self._is_exact = _rounding(moments), moments.is_root
         self._sizes = np.linalg.norm(root, axis=0)
         # A column that varies only in its last bit is constant.
-        is_varied = np.abs(root).max(axis=0, initial=0) > _EPSILON * np.abs(moments.mean) / 8
+        is_varied = np.abs(root).max(axis=0, initial=0) > EPSILON * np.abs(moments.mean) / 8
         half = root * np.sqrt(len(root)) * is_varied if len(root) else np.zeros((1, len(is_varied)))
         rows = np.vstack([half, -half]) + (0 if problem.fit_intercept else moments.mean)
         y = rows[:, p:] if problem.output_shape else rows[:, p]
@@ -85,5 +84,5 @@ class StandIn(Problem):
             squares = np.minimum(
                 squares, MILD_CONDITION * objectives + np.sqrt(squares * objectives)
             )
-        records["gap"] += self._rounding * squares + np.square(_EPSILON * records["intercept"])
+        records["gap"] += self._rounding * squares + np.square(EPSILON * records["intercept"])
         return solutions._replace(records=records)

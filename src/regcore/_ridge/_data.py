@@ -11,9 +11,7 @@ from scipy.linalg import lapack
 from regcore._columns import Columns
 from regcore._ledger import Status, record_type
 from regcore._threads import cuts, shared_product
-from regcore._validation import Floats
-
-EPSILON = float(np.finfo(np.float64).eps)
+from regcore._validation import EPSILON, Floats
 
 
 @dataclass

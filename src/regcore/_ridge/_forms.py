@@ -10,12 +10,12 @@ import numpy as np
 from regcore._design import column_slack
 from regcore._ledger import Kernel
 from regcore._ridge._complement import Complement
-from regcore._ridge._data import EPSILON, Answers, RidgeData, row_dots, weighted_lengths
+from regcore._ridge._data import Answers, RidgeData, row_dots, weighted_lengths
 from regcore._ridge._leave_out import Modes
 from regcore._ridge._pencil import Inverse, Spectrum, cholesky, plain_spectrum
 from regcore._team import Team
 from regcore._threads import cuts, shared_product
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # Coefficients are refined against the data if their relative error may be more than this.
 HARMLESS_ERROR = 1e-9

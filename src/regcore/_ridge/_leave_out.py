@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcore._ridge._data import EPSILON
 from regcore._ridge._pencil import Spectrum
 from regcore._threads import cuts
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # Rows whose alphas are within this factor's logarithm share a series.
 _BUCKET_WIDTH = 0.02

@@ -7,10 +7,9 @@ import numpy as np
 from scipy import linalg
 
 from regcore import _lapack
-from regcore._ridge._data import EPSILON
 from regcore._team import Team
 from regcore._threads import lend_to_lapack, shared_product
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # An eigendecomposition takes about as long as this many Cholesky factors.
 SPECTRUM_IN_FACTORS = 20

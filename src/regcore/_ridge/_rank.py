@@ -10,10 +10,10 @@ from regcore import _lapack
 from regcore._design import column_slack
 from regcore._matrix import check_memory
 from regcore._ridge._complement import Complement
-from regcore._ridge._data import EPSILON, RidgeData, semidefinite_root, weighted_lengths
+from regcore._ridge._data import RidgeData, semidefinite_root, weighted_lengths
 from regcore._ridge._pencil import Spectrum
 from regcore._threads import lend_to_lapack
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # A pivoted Cholesky factor of the scaled Gram is trusted down to this pivot.
 _LEAST_GRAM_PIVOT = 1e-7

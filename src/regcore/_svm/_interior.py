@@ -11,7 +11,7 @@ from regcore._roots import inverse_root
 from regcore._svm._machine import Machine
 from regcore._team import Team
 from regcore._threads import cuts, lend_to_lapack
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # Steps stop this short of the boundary.
 _APPROACH = 0.995
@@ -105,7 +105,7 @@ def _narrowed(Z: Any, team: Team) -> tuple[Any, Floats | None]:
     with lend_to_lapack(team, 8 * Z.shape[0] ** 3):
         kernel = Z @ Z.T
         values, axes = linalg.eigh(kernel.toarray() if is_sparse(kernel) else kernel)
-    is_real = values > len(values) * np.finfo(np.float64).eps * values[-1]
+    is_real = values > len(values) * EPSILON * values[-1]
     return axes[:, is_real] * np.sqrt(values[is_real]), axes[:, is_real] / np.sqrt(values[is_real])
 
 

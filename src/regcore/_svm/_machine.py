@@ -1,14 +1,18 @@
 """A support vector machine, and the certificate of its solutions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regcore._margins import describe_rows
 from regcore._matrix import compressed_parts
-from regcore._ridge._data import EPSILON
-from regcore._validation import Floats
+from regcore._ridge._data import semidefinite_root
+from regcore._validation import EPSILON, Floats
+
+# On wide data of up to so many rows, their Gram costs less than sweeps of X.
+MOST_GRAM_ROWS = 500
 
 
 def for_sweeps(Z: Any) -> Any:
@@ -51,6 +55,15 @@ class Machine:
     fit_intercept: bool
     rounding: float
     is_squared: bool
+
+    @cached_property
+    def short_rows(self) -> Any:
+        """Z; or if that is cheaper to sweep, n columns whose rows have the same inner products."""
+        Z, (n, p) = self.Z, self.Z.shape
+        if not isinstance(Z, np.ndarray) or n > min(MOST_GRAM_ROWS, p / 2):
+            return Z
+        root = semidefinite_root(Z @ Z.T)
+        return np.ascontiguousarray(root.T) if root.size else Z
 
     def best_intercept(self, fitted: Floats) -> float:
         """The loss's slope rises by a row's weight at its kink. Of ties, this is the middle."""

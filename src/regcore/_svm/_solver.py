@@ -81,7 +81,7 @@ def _by_sweeps(
     budget: float,
     team: Team,
 ) -> tuple[Solution, int]:
-    Z, (n, p), weights = machine.Z, machine.Z.shape, machine.weights
+    Z, (n, p), weights = machine.short_rows, machine.short_rows.shape, machine.weights
     a, u, intercept = np.zeros(n), np.zeros(p), 0.0
     if start is not None:
         pull = (start.a * machine.signs) @ Z
@@ -98,8 +98,9 @@ def _by_sweeps(
     while True:
         most = min(budget, max(_SWEEPS_PER_ITERATION * (Z.size + 16 * n), 10 * _CALLS_PER_STEP))
         intercept, work = ascend(a, u, intercept, goal, most, team)
-        found = machine.certify(alpha, u.copy(), alpha * a, intercept)
-        budget, n_iter = budget - work - 3 * Z.size, n_iter + 1
+        coef = u.copy() if Z is machine.Z else (a * machine.signs) @ machine.Z
+        found = machine.certify(alpha, coef, alpha * a, intercept)
+        budget, n_iter = budget - work - 3 * machine.Z.size, n_iter + 1
         if found.gap <= tol * found.objective or budget <= 0 or n_iter == max_iter:
             return found, n_iter
         goal /= 2 if work < most else 1

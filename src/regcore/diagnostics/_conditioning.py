@@ -1,7 +1,6 @@
 """The extreme curvatures of the objective, before and after the penalty."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +11,11 @@ from regcore._axes import Axes
 from regcore._columns import Columns
 from regcore._matrix import check_memory
 from regcore._results import Result
-from regcore._validation import Floats, check_number
+from regcore._validation import EPSILON, Floats, check_number
 from regcore.diagnostics._shared import exported, problem_for
 from regcore.penalties import Penalty
 from regcore.solvers._squared import SquaredRun
 
-_EPSILON = sys.float_info.epsilon
 # The relative accuracy of an eigenvalue that is found by iteration.
 _TOLERANCE = 1e-12
 
@@ -140,7 +138,7 @@ def _extremes(hessian: Floats) -> tuple[float, float]:
     # The inverse of the scaled matrix gives the least one however unequal the scales are.
     gains = 1 / np.sqrt(hessian.diagonal())
     values, axes = np.linalg.eigh(hessian * gains * gains[:, None])
-    if values[0] <= 4 * len(values) * _EPSILON * values[-1]:
+    if values[0] <= 4 * len(values) * EPSILON * values[-1]:
         return 0.0, greatest
     root = axes * gains[:, None] / np.sqrt(values)
     return 1 / float(np.linalg.eigvalsh(root.T @ root)[-1]), greatest

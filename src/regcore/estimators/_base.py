@@ -11,30 +11,18 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from regcore._categories import Levels
 from regcore._elsewhere import by_blocks, by_rows, is_dask
 from regcore._labels import accuracy, decide, one_for_two
-from regcore._matrix import is_sparse, read_matrix
+from regcore._matrix import is_sparse
 from regcore._prediction import multiply
 from regcore._results import Fit
 from regcore._validation import Floats, as_floats, as_offset, check_finite, check_flag, check_number
+from regcore.estimators._features import read_for, record_features
 from regcore.selection import CrossValidation
 from regcore.solvers._problem import Problem, read_problem
-
-
-def read_for(model: Any, X: Any) -> Any:
-    """New rows as a matrix, checked against those of the model's fit."""
-    is_frame = hasattr(X, "columns")
-    if model._levels and not is_frame:
-        raise TypeError("the fit had categorical columns, so X must be a frame")
-    matrix, _ = read_matrix(X, model._levels)
-    # scikit-learn's own check takes longer than a small prediction, so it runs only if it may fail.
-    is_named = is_frame or hasattr(model, "feature_names_in_")
-    if is_named or matrix.shape[1] != getattr(model, "n_features_in_", None):
-        validate_data(model, X if is_frame else matrix, reset=False, skip_check_array=True)
-    return matrix
 
 
 class LinearModel(BaseEstimator):  # type: ignore[misc]
@@ -56,11 +44,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             self.n_features_in_ = len(names) if names else problem.n_features
             if names:
                 self.feature_names_in_ = np.array(names, object)
-        elif not hasattr(X, "columns"):
-            # scikit-learn's own bookkeeping takes longer than a small fit.
-            self.n_features_in_ = problem.n_features
         else:
-            validate_data(self, problem.X_for_users, skip_check_array=True)
+            record_features(self, X, problem.n_features)
         if problem.levels:
             self._levels, self.coef_names_ = problem.levels, np.array(problem.feature_names, object)
 

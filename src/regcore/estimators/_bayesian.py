@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from regcore._axes import Axes
 from regcore._prediction import multiply
 from regcore._results import public
-from regcore._validation import Floats, check_count, check_flag, check_number
+from regcore._validation import EPSILON, Floats, check_count, check_flag, check_number
 from regcore.estimators._base import LinearRegressor, one_target
 from regcore.estimators._evidence import Evidence, Gamma, Peak
 from regcore.estimators._posterior import Posterior
@@ -143,7 +143,7 @@ class BayesianRidge(LinearRegressor):
             with np.errstate(all="ignore"):
                 deviations = y - np.average(y, weights=problem.weights)
                 variance = np.average(deviations**2, weights=problem.weights)
-            log_noise = -math.log(variance or sys.float_info.epsilon)
+            log_noise = -math.log(variance or EPSILON)
         else:
             log_noise = given("alpha_init")
         log_weight = 0.0 if self.lambda_init is None else given("lambda_init")

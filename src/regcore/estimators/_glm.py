@@ -1,5 +1,6 @@
 """`PoissonRegressor`, `GammaRegressor` and `TweedieRegressor`."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,10 @@ from regcore.losses import Gamma, Loss, Poisson, Tweedie
 from regcore.penalties import L1L2
 from regcore.solvers._drive import solve_targets
 from regcore.solvers._problem import read_problem
+
+
+def _share_explained(loss: float, total: float) -> float:
+    return float(1 - loss / total if total else not loss)
 
 
 class _Deviance(FittedByNewton, LinearRegressor):
@@ -100,28 +105,30 @@ class _Deviance(FittedByNewton, LinearRegressor):
         else:
             counted = slice(None) if null.weights is None else null.weights > 0
             target, shares = null.y[counted, 0], null.shares()[counted]
-            loss = self._mean_loss(target, predictor[counted], shares)
+            predictors = [predictor[counted]]
+            if offset is None and (target != target[0]).any():
+                # The best intercept predicts the mean.
+                level = self._loss._first_levels(target[None], shares, None)
+                predictors.append(np.broadcast_to(level, target.shape))
+            loss, *totals = self._mean_losses(target, predictors, shares)
+            if offset is None:
+                return _share_explained(loss, sum(totals))
         # Where y is all zero, the best intercept is minus infinity and fits perfectly.
-        total = 0.0
-        if offset is None and not is_dask(predictor):
-            total = self._null_loss(target, shares)
-        elif not null.has_zero_target():
-            best = solve_targets(null, np.ones((1, 1))).records[0, 0]
-            total = float(best["loss"]) if best["loss"] > 1e3 * np.nan_to_num(best["gap"]) else 0.0
-        return 1 - loss / total if total else float(not loss)
+        if null.has_zero_target():
+            return _share_explained(loss, 0)
+        best = solve_targets(null, np.ones((1, 1))).records[0, 0]
+        is_real = best["loss"] > 1e3 * np.nan_to_num(best["gap"])
+        return _share_explained(loss, float(best["loss"]) * is_real)
 
-    def _null_loss(self, y: Floats, shares: Floats) -> float:
-        """With no offset, the best intercept predicts the mean."""
-        if (y == y[0]).all():
-            return 0.0
-        level = self._loss._first_levels(y[None], shares, None)
-        return self._mean_loss(y, np.broadcast_to(level, y.shape), shares)
-
-    def _mean_loss(self, y: Floats, predictor: Floats, shares: Floats) -> float:
+    def _mean_losses(self, y: Floats, predictors: list[Floats], shares: Floats) -> list[float]:
         """By runs of rows, so that the loss's temporaries stay in the cache."""
-        runs = cuts(len(y), 2**13)
-        total = sum(shares[run] @ self._loss._held_out(y[run], predictor[run]) for run in runs)
-        return float(total) / self._loss._quoted_scale
+        kernel, totals = self._loss._kernel(1), np.zeros(len(predictors))
+        with np.errstate(all="ignore"):
+            for run in cuts(len(y), 2**13):
+                encoded = self._loss._encode(y[None, run])
+                values = [kernel.evaluate(encoded, each[None, run])[0] for each in predictors]
+                totals += np.dot(values, shares[run])
+        return [math.inf if math.isnan(total) else total for total in totals.tolist()]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

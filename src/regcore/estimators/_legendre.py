@@ -8,11 +8,12 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from regcore._matrix import canonical_columns, check_memory, is_sparse, read_matrix
 from regcore._results import public
 from regcore._validation import Floats, as_vector, check_count, check_finite, check_flag
+from regcore.estimators._features import check_features, record_features
 
 _MOST_TERMS = 2**48
 _BYTES_PER_NAME = 128
@@ -135,9 +136,11 @@ class LegendreFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._wanted(names)
 
     def _read(self, X: Any, reset: bool) -> Any:
-        matrix, _ = read_matrix(X)
-        named = X if hasattr(X, "columns") else matrix
-        validate_data(self, named, reset=reset, skip_check_array=True)
+        matrix, names = read_matrix(X)
+        if reset:
+            record_features(self, X, matrix.shape[1])
+        else:
+            check_features(self, X, matrix, names)
         if is_sparse(matrix):
             matrix = canonical_columns(matrix)
         check_finite("X", matrix.data if is_sparse(matrix) else matrix)

@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from regcore._categories import Levels, encoded_names, find_levels, is_frame
+from regcore._categories import Levels, encoded_names, find_levels
 from regcore._layers import ACTIVATIONS
 from regcore._loss import Loss
 from regcore._matrix import read_matrix
@@ -23,7 +23,7 @@ from regcore._network._model import Array, Examples, Model, as_rows, check_rows,
 from regcore._network._settings import Settings, check_choice
 from regcore._network._training import History, Optimiser, Training, minimise
 from regcore._validation import as_weights, check_flag
-from regcore.estimators._base import read_for
+from regcore.estimators._features import read_for, record_features
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -166,10 +166,7 @@ class NetworkBase(BaseEstimator):  # type: ignore[misc]
             return read_for(self, X)
         self._levels = find_levels(X)
         matrix, _ = read_matrix(X, self._levels)
-        if is_frame(X) or hasattr(self, "feature_names_in_"):
-            validate_data(self, X if is_frame(X) else matrix, skip_check_array=True)
-        else:
-            self.n_features_in_ = matrix.shape[1]
+        record_features(self, X, matrix.shape[1])
         return matrix
 
     def _model(self) -> Model:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from regcore._completion import Factors, Solution, complete, embed, observed_entries
 from regcore._ledger import Status
@@ -13,6 +13,7 @@ from regcore._matrix import check_memory, is_sparse, read_matrix
 from regcore._results import public
 from regcore._threads import Threads, cuts
 from regcore._validation import Floats, check_count, check_flag, check_number
+from regcore.estimators._features import check_features, record_features
 from regcore.solvers._solutions import warn_unconverged
 
 _TILE_ENTRIES = 2**16
@@ -117,7 +118,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         with Threads(self.n_threads, rows.nnz * min(rows.shape), min(rows.shape)) as team:
             max_rank = min(max_rank or rows.nnz, *rows.shape)
             found, alpha = complete(rows, alpha, start, max_rank, tol, max_iter, team)
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        record_features(self, X, rows.shape[1])
         self.left_vectors_, self.singular_values_, self.right_vectors_ = found.factors
         self.rank_, self.alpha_, self.n_iter_ = found.factors.rank, alpha, found.n_iter
         self.objective_, self.dual_gap_ = float(found.objective), float(found.gap)
@@ -142,9 +143,7 @@ class SoftImpute(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
     def _read_new(self, X: Any, fills: bool) -> tuple[Any, Any]:
         check_is_fitted(self, "rank_")
         rows, dtype = _read(X, fills)
-        validate_data(
-            self, X if hasattr(X, "columns") else rows, reset=False, skip_check_array=True
-        )
+        check_features(self, X, rows)
         return rows, dtype
 
     def _embed(self, rows: Any) -> Floats:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from regcore._ledger import Status
-from regcore._ridge._data import EPSILON
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 from regcore.losses import Hinge, SquaredHinge
 from regcore.penalties import L2
 from regcore.solvers._frontier import LEAST_ALPHA, Frontier, Trial

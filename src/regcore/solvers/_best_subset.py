@@ -13,7 +13,7 @@ from regcore._results import Fit
 from regcore._subsets._proof import Proof
 from regcore._subsets._run import SubsetRun
 from regcore._subsets._squares import LeastSquares
-from regcore._validation import Floats, Indices, Mask, check_count, check_number
+from regcore._validation import EPSILON, Floats, Indices, Mask, check_count, check_number
 from regcore.penalties._count import L0, MOST_CHOSEN, Sizes
 from regcore.solvers._drive import as_fit
 from regcore.solvers._problem import Problem, read_problem
@@ -21,7 +21,7 @@ from regcore.solvers._solutions import Solutions, warn_unconverged
 from regcore.solvers._start import start_run
 
 # A gap below this share of the null loss is rounding.
-_FLOOR = 64 * float(np.finfo(np.float64).eps)
+_FLOOR = 64 * EPSILON
 
 
 def best_subset(

@@ -6,17 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regcore._ledger import record_type
-from regcore._ridge._data import EPSILON
 from regcore._svm import Machine, Solution, describe, has_interior, least_loss, solve_machine
-from regcore._validation import Floats, Indices
+from regcore._validation import Floats, Indices, sum_rounding
 from regcore.losses import Hinge
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions
+from regcore.solvers._stored_rows import StoredRows, stored_rows
 
 # A multiplier within this share of a bound is on it.
 _AT_BOUND = 1e-6
-# Of a column's mean square, if it is left uncentred.
-_LARGEST_MEAN_SHARE = 0.9
 
 
 class _Rows(NamedTuple):
@@ -35,19 +33,18 @@ class HingeRun(Run):
     sweeps = True
 
     @cached_property
-    def _rows(self) -> _Rows:
-        return self._given_rows() or self._copied_rows()
+    def _stored(self) -> StoredRows | None:
+        """None if dropping idle columns would shorten the side that sets the methods' costs."""
+        if (X := self.problem.given_rows) is None or not (found := stored_rows(self.problem, X)):
+            return None
+        return found if found.movable.sum() >= min(X.shape) else None
 
-    def _given_rows(self) -> _Rows | None:
-        """The user's own CSR matrix, if its entries are ordinary and need no centring."""
-        problem, Z, p = self.problem, self.problem.given_rows, self.problem.n_features
-        if Z is None or problem.standardize or problem.factors is not None:
-            return None
-        squares, means, mean_squares = describe(Z, problem.shares())
-        is_ordinary = (mean_squares < 1e100) & (means * means <= _LARGEST_MEAN_SHARE * mean_squares)
-        if not (is_ordinary.all() and mean_squares.max() > 1e-100 and problem.shares().all()):
-            return None
-        return _Rows(Z, squares, np.arange(p, dtype=np.intc), np.ones(p), np.zeros(p))
+    @cached_property
+    def _rows(self) -> _Rows:
+        if self._stored is None:
+            return self._copied_rows()
+        Z, squares, gains, _ = self._stored
+        return _Rows(Z, squares, np.arange(len(gains), dtype=np.intc), gains, np.zeros(len(gains)))
 
     def _copied_rows(self) -> _Rows:
         problem, factors = self.problem, self.problem.penalty_factors()
@@ -69,7 +66,7 @@ class HingeRun(Run):
         signs, offset = 2 * problem.y[:, target] - 1, problem.offsets_of(slice(target, target + 1))
         margins = 1 - signs * (0 if offset is None else offset[0])
         signs, margins, weights = (each[weights > 0] for each in (signs, margins, weights))
-        rounding = EPSILON * (16 + len(signs) ** 0.5 / 4)
+        rounding = 4 * sum_rounding(len(signs))
         settings = problem.fit_intercept, rounding, not isinstance(problem.loss, Hinge)
         Z, squares, _, gains, shifts = self._rows
         return Machine(Z, squares, shifts * gains, signs, margins, weights, *settings)
@@ -101,7 +98,7 @@ class HingeRun(Run):
         problem, rows, n_targets = self.problem, self._rows, self.problem.y.shape[1]
         if not alphas.all():
             raise ValueError("the hinge loss needs a positive alpha; 'squared_hinge' does not")
-        if rows.Z is not problem.given_rows:
+        if self._stored is None:
             problem.check_faint_features(self.design, float(alphas.min()))
         records = np.zeros((len(alphas), n_targets), record_type)
         coefs = np.zeros((*records.shape, problem.n_features))

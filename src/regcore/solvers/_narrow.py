@@ -10,10 +10,9 @@ from scipy import linalg
 from regcore._columns import Columns
 from regcore._ledger import Kernel
 from regcore._local import LocalDesign
-from regcore._ridge._data import EPSILON
 from regcore._team import Team
 from regcore._threads import lend_to_lapack
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 from regcore.solvers._problem import Problem
 from regcore.solvers._run import Run
 from regcore.solvers._scoring import HeldOut
@@ -33,6 +32,7 @@ class NarrowRun(SmoothRun):
     """Solves on n columns F with FF' = ZZ', and maps back. If that is too rough, solves on Z."""
 
     _is_narrow: bool | None = None
+    inner_kind: type[Run] = SmoothRun
 
     @cached_property
     def _columns(self) -> Columns:
@@ -65,7 +65,8 @@ class NarrowRun(SmoothRun):
         F = upper[:, np.argsort(order)] / np.where(roots, roots, np.inf)
         tol = (1 - _ROUNDING_SHARE) * self.problem.tol
         narrow = self.problem.replace(X=F.T, n_features=len(F), factors=None, standardize=False)
-        return SmoothRun(narrow.replace(feature_names=None, given_rows=None, tol=tol), self.team)
+        narrow = narrow.replace(feature_names=None, given_rows=None, tol=tol)
+        return self.inner_kind(narrow, self.team)
 
     def _is_cheaper(self, n_alphas: int) -> bool:
         """The costs are nanoseconds, as in _cost.pxd."""

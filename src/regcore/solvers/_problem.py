@@ -64,8 +64,9 @@ class Problem(Arguments):
         )
 
     def replace(self, **attributes: Any) -> Problem:
-        other = copy.copy(self)
-        vars(other).update(attributes)
+        # copy.copy would take a twentieth of a small fit.
+        other = object.__new__(type(self))
+        other.__dict__ = vars(self) | attributes
         return other
 
     def with_penalty(self, penalty: Any) -> Problem:

@@ -8,9 +8,8 @@ from scipy import sparse
 from regcore._ledger import Status
 from regcore._matrix import Matrix, for_kernels
 from regcore._prediction import multiply_rows
-from regcore._ridge._data import EPSILON
 from regcore._team import Team
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 from regcore.solvers._frontier import Frontier, Trial
 from regcore.solvers._pivots import Pivots
 from regcore.solvers._problem import Problem

@@ -9,9 +9,8 @@ from regcore._ledger import Kernel
 from regcore._local import LocalDesign
 from regcore._matrix import check_memory
 from regcore._ridge import Decomposition, RidgeData, solve_by_krylov, solve_by_rounded_copy
-from regcore._ridge._data import EPSILON
 from regcore._team import Team
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions
 

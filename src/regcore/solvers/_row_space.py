@@ -11,12 +11,12 @@ import numpy as np
 from regcore._ledger import Kernel, record_type
 from regcore._matrix import check_outputs, compressed_parts, is_sparse
 from regcore._products import as_table, sparse_times_table
-from regcore._ridge._data import EPSILON
 from regcore._team import Team
-from regcore._validation import Floats
-from regcore.losses import Hinge
+from regcore._validation import EPSILON, Floats, sum_rounding
+from regcore.losses import Hinge, SquaredHinge
 from regcore.solvers._problem import Problem
 from regcore.solvers._solutions import Solutions
+from regcore.solvers._stored_rows import stored_rows
 
 # On less, a direct method is exact and as quick. On longer columns, the engine's threads win.
 _FEWEST_ROWS, _FEWEST_ENTRIES, _LONGEST_COLUMNS = 256, 2**13, 40
@@ -25,6 +25,8 @@ _MOST_PRODUCTS = 120
 # The share of its energy at which a step's conjugate gradients stop, while far from the minimum.
 _FORCING = 1e-2
 _LEAST_LENGTH = 1e-3
+# Past this C times a row's mean square, the squared hinge's dual sweeps win.
+_HARDEST_MARGIN = 1.5
 
 
 def suits_row_space(problem: Problem) -> bool:
@@ -33,23 +35,34 @@ def suits_row_space(problem: Problem) -> bool:
         return False
     n, p = X.shape
     is_short = _FEWEST_ROWS <= n <= p and _FEWEST_ENTRIES <= X.nnz <= _LONGEST_COLUMNS * p
-    is_plain = problem.center is problem.matrix is problem.factors is None
-    if not (is_short and is_plain and problem.is_plain_ridge()) or problem.standardize:
+    if not (is_short and problem.center is problem.matrix is None and problem.is_plain_ridge()):
         return False
-    is_curved = not (isinstance(loss, Hinge) or loss._kernel(1).has_flat_slopes)
+    if isinstance(loss, Hinge) or (isinstance(loss, SquaredHinge) and problem.standardize):
+        return False
+    is_curved = not loss._kernel(1).has_flat_slopes
     return (problem.is_squared or is_curved) and bool(problem.shares().all())
 
 
 def solve_in_row_space(problem: Problem, alphas: Floats, team: Team) -> Solutions | None:
     """For a problem that `suits_row_space`, and one row of alphas. None if it does not converge."""
     check_outputs(n_outputs := problem.y.shape[1], problem._matrix.shape, "outputs")
-    rows = _Rows(problem._matrix)
+    X, gains = problem._matrix, None
+    if problem.standardize or problem.factors is not None:
+        if (stored := stored_rows(problem, X.tocsr().astype(float, copy=False))) is None:
+            return None
+        X, gains = stored.Z, stored.gains
+    rows = _Rows(X)
     if not (1e-50 < rows.size < 1e50 and alphas.all() and np.abs(problem.y).max() < 1e50):
+        return None
+    hardness = (rows.size / problem.n_rows) ** 2 / alphas.min()
+    if isinstance(problem.loss, SquaredHinge) and hardness > _HARDEST_MARGIN:
         return None
     with np.errstate(all="ignore"):
         solutions = _Fit(problem, rows, alphas.reshape(-1, 1, 1), team).minimise()
-    team.n_solved += n_outputs * (solutions is not None)
-    return solutions
+    if solutions is None:
+        return None
+    team.n_solved += n_outputs
+    return solutions if gains is None else solutions._replace(values=solutions.values * gains)
 
 
 class _Rows:
@@ -135,16 +148,16 @@ class _Fit:
         lift = self._inverse @ pull.sum(axis=2, keepdims=True)
         return pull - self._bend(lift), lift
 
-    def _step(self, descent: Floats, enough: Floats) -> tuple[Floats, Floats, Floats]:
-        """e, Ke, and the penalty's share of the gap. It stops short once that is `enough`."""
+    def _step(self, descent: Floats, objectives: Floats) -> tuple[Floats, Floats, Floats]:
+        """e, Ke, and the penalty's share of the gap. It stops once that is half of the goal."""
         step, image, search, search_image = np.zeros((4, *descent.shape))
-        goals, last_energy = None, np.full_like(enough, np.inf)
+        rough, last_energy = None, np.full_like(objectives, np.inf)
         while True:
             pull = self._rows.to_features(descent)
             energy = self._squares(pull)
-            if goals is None:
-                forcing = 0 if self._problem.is_squared else _FORCING
-                goals = np.maximum(2 * self._alphas * enough, forcing * energy)
+            if rough is None:
+                rough = (0 if self._problem.is_squared else _FORCING) * energy
+            goals = np.maximum(self._problem.tol * self._alphas * objectives, rough)
             if not (is_open := energy > goals).any() or self._n_products == _MOST_PRODUCTS:
                 return step, image, energy / (2 * self._alphas)
             carry = np.where(is_open, energy / last_energy, 0)
@@ -153,6 +166,8 @@ class _Fit:
             bent = self._alphas * search + self._balance(self._bend(search_image))[0]
             length, last_energy = np.where(is_open, energy / _dots(bent, search_image), 0), energy
             step, image = step + length * search, image + length * search_image
+            if self._problem.is_squared:
+                objectives = np.maximum(objectives - length * energy / 2, EPSILON * objectives)
             descent, self._n_products = descent - length * bent, self._n_products + 1
             self._team.check()
 
@@ -167,7 +182,7 @@ class _Fit:
         for n_iter in range(1, 1 + min(self._problem.max_iter, _MOST_PRODUCTS // 4)):
             self._take_hessian(curvature)
             pull, lift = self._balance(self._weights * residual)
-            step, image, left = self._step(pull - self._alphas * point[0], tol * objectives / 2)
+            step, image, left = self._step(pull - self._alphas * point[0], objectives)
             bent, back = self._balance(self._bend(image))
             start, most, lengths = point, objectives * (1 + 64 * EPSILON), np.ones_like(objectives)
             while True:
@@ -194,7 +209,7 @@ class _Fit:
         loss, _, curvature, gap = self._terms(predictor, change)
         length = np.sqrt(self._squares(table))
         objectives = loss + alphas * length**2 / 2
-        unit, mismatch = EPSILON * (16 + n_rows**0.5 / 4), rows.to_features(alphas * a - dual)
+        unit, mismatch = 4 * sum_rounding(n_rows), rows.to_features(alphas * a - dual)
         # No row is longer than X, which is crude; where that is too much, the engine takes over.
         sizes = alphas * np.sqrt(_dots(a, a)) + np.sqrt(_dots(dual, dual))
         gap += (np.sqrt(self._squares(mismatch)) + unit * rows.size * sizes) ** 2 / (2 * alphas)

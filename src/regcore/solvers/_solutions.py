@@ -162,8 +162,9 @@ def warn_if_short(
         reason = (
             f"max_iter={problem.max_iter} was reached; raise it"
             if record["status"] == Status.OUT_OF_ITERATIONS
-            else "rounding error allows no further progress; raise tol or alpha, standardize, drop "
-            "nearly dependent columns, or centre data whose mean dwarfs its spread"
+            else "it has stalled, through rounding error or poor conditioning; raise tol or alpha, "
+            "standardize, drop nearly dependent columns, or centre data whose mean dwarfs its "
+            "spread"
         )
         if type(problem.loss).__module__ != Poisson.__module__:
             reason += ", and check that the loss's derivatives are those of its value"

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from regcore._matrix import Matrix, check_memory, is_sparse
-from regcore._ridge._data import EPSILON
-from regcore._validation import Floats
+from regcore._validation import EPSILON, Floats
 
 # The least distance of a unit column from the span of the others: as a Gram can tell it, and as
 # refinement against the columns can.

@@ -4,18 +4,17 @@ from functools import cached_property
 from typing import Any
 
 from regcore._matrix import is_sparse
-from regcore._svm import has_interior
+from regcore._svm import MOST_GRAM_ROWS, has_interior
 from regcore._validation import Floats
 from regcore.solvers._hinge import HingeRun
-from regcore.solvers._narrow import smooth_run
+from regcore.solvers._narrow import NarrowRun, smooth_run
 from regcore.solvers._run import Run
 from regcore.solvers._solutions import Solutions
 
 # Past this, on sparse data, a few Cholesky factors cost more than dual sweeps do.
 _SIDE_CUBED_PER_ENTRY = 300
-# Dense rows this few are separable by a wide margin, which sweeps find quickly. On still wider
-# data, the rows' Gram costs less than they do.
-_FEWEST_DUAL_ROWS, _DUAL_ROWS_PER_FEATURE = 200, 1.75
+# On fewer dense rows than the first, Newton's steps are cheap. Near square, sweeps are quicker.
+_FEWEST_DUAL_ROWS, _DUAL_ROWS_PER_FEATURE = 100, 1.75
 # An interior-point solve takes about as long as this many iterations of Newton's method.
 _NEWTON_ITERATIONS = 30
 
@@ -34,6 +33,8 @@ class SquaredHingeRun(Run):
             problem = problem.replace(max_iter=min(problem.max_iter, _NEWTON_ITERATIONS))
         run = smooth_run(problem, self.team, self.make_design)
         run.design = design
+        if isinstance(run, NarrowRun):
+            run.inner_kind = SquaredHingeRun
         return run
 
     @cached_property
@@ -46,7 +47,8 @@ class SquaredHingeRun(Run):
         if is_sparse(X):
             return bool(min(X.shape) ** 3 > _SIDE_CUBED_PER_ENTRY * X.size)
         n, p = X.shape
-        return bool(max(_FEWEST_DUAL_ROWS, p / 2) < n <= _DUAL_ROWS_PER_FEATURE * p)
+        fewest = max(_FEWEST_DUAL_ROWS, min(p / 2, MOST_GRAM_ROWS))
+        return bool(fewest < n <= _DUAL_ROWS_PER_FEATURE * p)
 
     def alpha_max(self) -> float:
         return self._newton.alpha_max()
