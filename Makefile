@@ -16,7 +16,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/python examples/diabetes_path.py
 
 test: .venv/installed
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses=2 --dist=worksteal
 
 # Cython checks the memoryviews, and the sanitisers check raw pointers and the C kernels.
 test-checked: .venv/installed

@@ -4,7 +4,9 @@
 enum { BREADTH = 5, MOST_DEPTH = 4, AHEAD = 48, SHORT_LINE = 256 };
 
 /* A block of sums, so many from the panel by `breadth` vectors, fills the registers. */
-TEMPLATE int depth_for(int breadth) { return LANES == 8 || breadth <= 3 ? MOST_DEPTH : 7 - breadth; }
+TEMPLATE int depth_for(int breadth) {
+    return LANES == 8 || breadth <= 3 ? MOST_DEPTH : 7 - breadth;
+}
 
 /* Call SOME(first, breadth) on about equal runs of the vectors, with a constant breadth. A lone
    vector would leave too few sums to hide their latency. */
@@ -19,7 +21,7 @@ TEMPLATE int depth_for(int breadth) { return LANES == 8 || breadth <= 3 ? MOST_D
         first += breadth;                                                         \
     }
 
-/* n must be at least LANES. A last, partial vector overlaps the one before, whose lanes it drops. */
+/* For n >= LANES. A last, partial vector overlaps the one before, whose lanes it drops. */
 TEMPLATE void dot_block(int n, Lines A, int line, int depth, Lines x, int first, int breadth,
                         Lines out) {
     typedef int64_t bits __attribute__((vector_size(8 * LANES)));
