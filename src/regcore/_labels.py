@@ -92,7 +92,8 @@ def indicators(codes: NDArray[Any], n_classes: int, n_columns: int) -> Floats:
 def decide(classes: NDArray[Any], predictor: Floats) -> NDArray[Any]:
     """The likeliest label, from one predictor for each row or one for each row and class."""
     chosen = _first_highest(predictor) if predictor.ndim == 2 else (predictor > 0).view(np.uint8)
-    return classes.take(chosen)
+    labels: NDArray[Any] = classes.take(chosen)
+    return labels
 
 
 def _first_highest(predictor: Floats) -> NDArray[np.intp]:

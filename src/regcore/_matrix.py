@@ -183,7 +183,7 @@ def _sparse_columns(frame: Any) -> sparse.csc_array:
 
 
 def _read_polars(frame: Any) -> Any:
-    kinds = list(map(type, frame.dtypes))
+    kinds: list[Any] = list(map(type, frame.dtypes))
     if others := [k for k in set(kinds) if not (k.is_numeric() or k.__name__ == "Boolean")]:
         first = min(map(kinds.index, others))
         _refuse_column(frame.columns[first], frame.dtypes[first])
