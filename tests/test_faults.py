@@ -46,6 +46,13 @@ def test_a_crawl_on_badly_scaled_columns_warns_promptly(seed, alpha):
 
 
 @pytest.mark.unsanitised
+def test_a_search_for_alpha_ends_once_its_solves_prove_nothing():
+    fit = Case.draw(7603).fit(rc.solve, radius=1897)
+    assert not fit.converged
+    assert fit.n_iter < 20
+
+
+@pytest.mark.unsanitised
 @pytest.mark.parametrize("kind", ["concave_mcp", "l0"])
 def test_memory_on_many_parallel_sparse_columns(kind):
     model = pitfalls.Model("logistic", kind)

@@ -45,6 +45,11 @@ class Trial(NamedTuple):
         values: list[Any] = [*(a + share * (b - a) for a, b in pairs), self.records]
         return Trial(*values)
 
+    def is_unproven(self) -> bool:
+        """Whether it stalled with a gap of most of its objective."""
+        is_wide = self.records["gap"].sum() > self.records["objective"].sum() / 2
+        return bool(is_wide and (self.records["status"] == Status.STALLED).any())
+
     def has_signs_of(self, other: Trial) -> bool:
         return np.array_equal(np.sign(self.coef), np.sign(other.coef))
 
@@ -134,12 +139,16 @@ class Frontier(ABC):
     def search(self, alpha: float) -> Status:
         """Start at this alpha. The status is that of `best`."""
         least_gap = least_miss = math.inf
-        n_idle = 0
+        n_idle = n_stalled = 0
         while alpha >= LEAST_ALPHA:
             trial = self._try(min(alpha, self.most_alpha))
             best, miss = self.best(), abs(self.level(trial) / self.limit - 1 if self.limit else 1)
             is_certified = best is not None and self.is_certified(best)
             if is_certified and min(miss, least_miss) <= self._precision(trial):
+                break
+            # Where solves prove nothing, those at still smaller alphas will not either.
+            n_stalled = n_stalled + 1 if best and not self.outside and trial.is_unproven() else 0
+            if n_stalled == _MOST_IDLE_TRIALS:
                 break
             if self.inside and self.outside and best:
                 gap = self.cost(best) - self.bound
