@@ -65,7 +65,7 @@ def problem(name, n, p, seed=0, **options):
 
 def row_losses(name, y, eta):
     if name == "multinomial":
-        return logsumexp(eta, axis=1) - eta[np.arange(len(y)), y]
+        return logsumexp(eta - eta[np.arange(len(y)), y, None], axis=1)
     error, margin, k = y - eta, (2 * y - 1) * eta, 2 - 1.3
     return {
         "squared": lambda: error**2 / 2,

@@ -25,6 +25,7 @@ from tests.sweeps.random_problems import TASKS, Case
         pytest.param(7237, id="a perfect fit in a ball"),
         pytest.param(20455, id="a perfect subset"),
         pytest.param(4044, id="a hard margin whose terms cancel"),
+        pytest.param(8892, id="nearly certain classes"),
         pytest.param(4880, id="a hinge after a vast leap in alpha"),
     ],
 )
