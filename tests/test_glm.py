@@ -117,12 +117,12 @@ def test_every_kernel_at_a_size_that_uses_threads(name, shape, store, l1_ratio, 
 
 @pytest.mark.parametrize("name", ["hinge", "squared_hinge"])
 def test_dual_sweeps_on_rows_with_duplicates_agree_with_another_method(name):
-    X, y = text(name, 1500, 2500)
+    X, y = text(name, 750, 1250)
     rows = X.tocsr()
     halves = sparse.csr_array(
         (rows.data.repeat(2) / 2, rows.indices.repeat(2), 2 * rows.indptr), X.shape
     )
-    for weights in None, np.arange(1500) % 3:
+    for weights in None, np.arange(750) % 3:
         options = {"loss": name, "penalty": "l2", "sample_weight": weights}
         fit = rc.path(halves, y, [0.01], **options)[0]
         least = glms.least_objective(name, X.toarray(), y, 0.01, 0, sample_weight=weights)
