@@ -86,8 +86,9 @@ def assert_optimal(name, X, y, fit, l1_ratio):
     excess = pull - np.where(fit.coef, l1_ratio * np.sign(fit.coef), pull.clip(-l1_ratio, l1_ratio))
     assert fit.converged
     assert abs(slopes.sum(axis=0)).max() < 1e-3
-    # That is the gap times twice the condition number, which a hinge's curvature of 2 raises.
-    share = 1e-2 if name == "squared_hinge" else 1e-3
+    # At most the gap times twice the condition number, which is large where wide rows are swept.
+    is_swept = name == "squared_hinge" and not l1_ratio and fit.method == "row_gram"
+    share = 1e-2 if is_swept else 1e-3
     assert fit.alpha * (excess**2).sum() < share * fit.objective
 
 
